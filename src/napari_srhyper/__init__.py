@@ -1,0 +1,31 @@
+"""Multi-frame super-resolution with nothing to tune. Start with `reconstruct`."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `srhyper --help` and napari's start-up do not wait for numba.
+_MODULE_OF = {
+    "AiryPSF": "model.psf",
+    "DiskPSF": "model.psf",
+    "GaussianPSF": "model.psf",
+    "InputError": "errors",
+    "MoffatPSF": "model.psf",
+    "Motion": "model.motion",
+    "Result": "pipeline.result",
+    "SampledPSF": "model.sampled_psf",
+    "Settings": "pipeline.settings",
+    "reconstruct": "pipeline.run",
+    "snr_improvement": "estimate.published",
+    "steps": "pipeline.run",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""What a camera does to a scene: PSFs, motion, sampling, priors and their Fourier blocks."""

@@ -1,0 +1,120 @@
+"""Where each frame's pixels lie on the output's grid of input-sized pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Shape = tuple[int, int]
+MAX_DEGREE = 5
+#: Powers of (y, x), lowest degree first: 1, y, x, y², yx, x², ...
+POWERS = np.array([(n - j, j) for n in range(MAX_DEGREE + 1) for j in range(n + 1)])
+NEGLIGIBLE_PIXELS = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """Frame k's pixel p sees what an unshifted frame sees at `p + displacement_k(p)`.
+
+    The displacement is a polynomial in p, measured from the frame's centre in units of half its
+    longer side. `coefficients` is `(frame, 2, term)`, in input pixels: one term is a shift, three
+    are an affine map, and more describe distortion.
+    """
+
+    coefficients: np.ndarray
+    shape: Shape
+
+    @classmethod
+    def from_shifts(cls, shifts: np.ndarray, shape: Shape) -> "Motion":
+        """From `(frame, 2)` shifts (dy, dx)."""
+        return cls(np.array(shifts, float)[:, :, None], shape)
+
+    @classmethod
+    def from_matrices(cls, matrices: np.ndarray, shape: Shape) -> "Motion":
+        """From `(frame, 2 or 3, 3)` affine matrices that take a frame's (y, x, 1) to the grid."""
+        corners = np.array([(0, 0), (0, shape[1]), (shape[0], 0), shape], float)
+        mapped = corners @ matrices[:, :2, :2].transpose(0, 2, 1) + matrices[:, None, :2, 2]
+        return cls.from_points(corners, mapped, shape)
+
+    @classmethod
+    def from_points(cls, points: np.ndarray, mapped: np.ndarray, shape: Shape) -> "Motion":
+        """The simplest motion that takes `(n, 2)` frame `points` to `(frame, n, 2)` `mapped`."""
+        moves = mapped - points
+        for degree in range(MAX_DEGREE + 1):
+            basis = terms(points, shape, (degree + 1) * (degree + 2) // 2)
+            fitted = np.linalg.pinv(basis) @ moves
+            if abs(basis @ fitted - moves).max() < NEGLIGIBLE_PIXELS:
+                break
+        return cls(fitted.transpose(0, 2, 1), shape)
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+    def __getitem__(self, frames: slice | np.ndarray | list[int]) -> "Motion":
+        return Motion(self.coefficients[frames], self.shape)
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """`(frame, 2)`: the displacement of each frame's centre."""
+        return self.coefficients[:, :, 0]
+
+    @property
+    def is_translation(self) -> bool:
+        return not self.coefficients[:, :, 1:].any()
+
+    @property
+    def linear(self) -> np.ndarray:
+        """`(frame, 2, 2)`: the rotation, scale and shear at each frame's centre."""
+        return np.eye(2) + self.with_terms(3).coefficients[:, :, 1:3] / (max(self.shape) / 2)
+
+    @property
+    def degrees(self) -> np.ndarray:
+        """Each frame's rotation, from the y axis towards the x axis."""
+        m = self.linear
+        return np.degrees(np.arctan2(m[:, 1, 0] - m[:, 0, 1], m[:, 0, 0] + m[:, 1, 1]))
+
+    def with_terms(self, count: int) -> "Motion":
+        """The same motion with at least `count` terms."""
+        missing = max(count - self.coefficients.shape[2], 0)
+        return Motion(np.pad(self.coefficients, ((0, 0), (0, 0), (0, missing))), self.shape)
+
+    def nudged(self, change: np.ndarray) -> "Motion":
+        """With `(frame, 2, term)` added to the leading coefficients."""
+        coefficients = self.with_terms(change.shape[2]).coefficients
+        coefficients[:, :, : change.shape[2]] += change
+        return Motion(coefficients, self.shape)
+
+    def to_grid(self, points: np.ndarray) -> np.ndarray:
+        """Where `(n, 2)` or `(frame, n, 2)` frame points land: `(frame, n, 2)`."""
+        basis = terms(points, self.shape, self.coefficients.shape[2])
+        return points + basis @ self.coefficients.transpose(0, 2, 1)
+
+    def to_frames(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `to_grid`."""
+        found = points - self.shifts[:, None]
+        if not self.is_translation:
+            undo = np.linalg.inv(self.linear).transpose(0, 2, 1)
+            for _ in range(1 if self.coefficients.shape[2] <= 3 else 6):
+                found = found + (points - self.to_grid(found)) @ undo
+        return found
+
+    def anchored(self, frame: int, target: "Motion") -> "Motion":
+        """On the grid where `frame` lies as the one frame of `target` does."""
+        if self.is_translation and target.is_translation:
+            return Motion.from_shifts(self.shifts - self.shifts[frame] + target.shifts, self.shape)
+        points = lattice(self.shape)
+        mapped = self.to_grid(points)
+        inside = self[[frame]].to_frames(mapped.reshape(-1, 2))
+        return Motion.from_points(points, target.to_grid(inside).reshape(mapped.shape), self.shape)
+
+
+def terms(points: np.ndarray, shape: Shape, count: int) -> np.ndarray:
+    """The first `count` monomials at `(..., 2)` frame points: `(..., count)`."""
+    scaled = (points - (np.array(shape) - 1) / 2) / (max(shape) / 2)
+    y, x = scaled[..., 0], scaled[..., 1]
+    return np.stack([y ** int(i) * x ** int(j) for i, j in POWERS[:count]], axis=-1)
+
+
+def lattice(shape: Shape, count: int = 9) -> np.ndarray:
+    """`(count², 2)` points spread evenly over a frame, corners included."""
+    axes = [np.linspace(0, n - 1, count) for n in shape]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)

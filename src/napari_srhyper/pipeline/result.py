@@ -1,0 +1,112 @@
+"""What a reconstruction gives back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from napari_srhyper.estimate.resolution import Resolution
+from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.psf import PSF
+from napari_srhyper.pipeline.settings import Settings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A super-resolved image, with all that was estimated on the way.
+
+    Images are in the reference frame's units and levels. Arrays with one entry per frame cover
+    every input frame, those that were left out too.
+    """
+
+    settings: Settings
+    image: np.ndarray
+    #: The papers' g. Sample `L*i + l` stands for the box that starts there, so it overlays
+    #: `image` when it is moved by `+(L - 1) / 2` output pixels.
+    g_sum: np.ndarray
+    #: How many frames saw each output pixel. Where it is 0 the image is filled in, not measured.
+    coverage: np.ndarray
+    #: The reference frame on the output's grid of input-sized pixels.
+    reference_frame: np.ndarray
+    #: Which pixel (y, x) of an unshifted frame the output starts at.
+    origin: tuple[int, int]
+    reference: int
+    #: The global smoothness, before `alpha_scale`.
+    alpha: float
+    #: 1 / beta for each frame, in its own units squared, averaged over it. Infinite if left out.
+    noise_variance: np.ndarray
+    motion: Motion
+    #: A frame is `gain * scene + offset`.
+    gains: np.ndarray
+    offsets: np.ndarray
+    #: The FWHM of each frame's Gaussian blur beyond that of the sharp frames, in input pixels.
+    extra_blur: np.ndarray
+    used: np.ndarray
+    #: Why each frame was left out or is suspect; empty for a sound frame.
+    remarks: tuple[str, ...]
+    #: `(n, 3)`: the (frame, y, x) of each pixel that was rejected as an outlier.
+    rejected: np.ndarray
+    #: The PSF that was given or measured (the reference frame's, if they differ).
+    psf: PSF | None
+    #: From 0 to 1: how evenly the frames sample the `factor²` sub-pixel phases.
+    phase_coverage: float
+    #: Plain sentences on what the data could not give, or what had to be corrected.
+    notes: tuple[str, ...]
+    #: `(iteration, 2)`: alpha and the frames' median noise variance, as they converged.
+    history: np.ndarray
+    #: One standard deviation per output pixel.
+    uncertainty: np.ndarray | None = None
+    #: `(draw, y, x)`: images from the posterior.
+    draws: np.ndarray | None = None
+    #: `(frame, y, x)`: each frame minus its prediction. NaN where the frame was not used.
+    residuals: np.ndarray | None = None
+    resolution: Resolution | None = None
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """`(frame, 2)`: (dy, dx) at each frame's centre, in input pixels."""
+        return self.motion.shifts
+
+    @property
+    def iterations(self) -> int:
+        """How many times the hyperparameters were updated."""
+        return len(self.history)
+
+    @cached_property
+    def zero_order_hold(self) -> np.ndarray:
+        """The reference frame with each pixel repeated, on the output grid."""
+        factor = self.settings.factor
+        return np.asarray(self.reference_frame).repeat(factor, 0).repeat(factor, 1)
+
+    @property
+    def table(self) -> dict[str, list[Any]]:
+        """Columns with one row per frame, as the widget, the command line and files show them."""
+        count = len(self.used)
+        columns = {
+            "frame": np.arange(count),
+            "used": self.used,
+            "dy": self.shifts[:, 0],
+            "dx": self.shifts[:, 1],
+            "rotation": self.motion.degrees,
+            "noise": np.sqrt(self.noise_variance),
+            "beta": 1 / self.noise_variance,
+            "gain": self.gains,
+            "offset": self.offsets,
+            "blur": self.extra_blur,
+            "rejected": np.bincount(self.rejected[:, 0], minlength=count),
+            "remark": np.array(self.remarks),
+        }
+        return {name: column.tolist() for name, column in columns.items()}
+
+    def summary(self, pixel_size: float = 1.0, unit: str = "input pixels") -> str:
+        """One sentence on the run. `pixel_size` is an input pixel's width in `unit`."""
+        sentence = (
+            f"Used {self.used.sum()} of {len(self.used)} frames at factor {self.settings.factor}"
+        )
+        if self.resolution is not None:
+            sentence += f"; {self.resolution.describe(pixel_size, unit)}"
+        return sentence + "."
+
+    def __repr__(self) -> str:
+        return f"<Result {self.image.shape}: {' '.join((self.summary(), *self.notes))}>"
