@@ -44,6 +44,7 @@ class Motion:
             fitted = np.linalg.pinv(basis) @ moves
             if abs(basis @ fitted - moves).max() < NEGLIGIBLE_PIXELS:
                 break
+        fitted[abs(fitted) < 1e-10] = 0  # rounding
         return cls(fitted.transpose(0, 2, 1), shape)
 
     def __len__(self) -> int:
@@ -97,13 +98,13 @@ class Motion:
                 found = found + (points - self.to_grid(found)) @ undo
         return found
 
-    def anchored(self, frame: int, target: "Motion") -> "Motion":
-        """On the grid where `frame` lies as the one frame of `target` does."""
-        if self.is_translation and target.is_translation:
-            return Motion.from_shifts(self.shifts - self.shifts[frame] + target.shifts, self.shape)
+    def anchored(self, anchor: "Motion", target: "Motion") -> "Motion":
+        """On the grid where a frame that now lies at `anchor` lies at `target`."""
+        if self.is_translation and anchor.is_translation and target.is_translation:
+            return Motion.from_shifts(self.shifts - anchor.shifts + target.shifts, self.shape)
         points = lattice(self.shape)
         mapped = self.to_grid(points)
-        inside = self[[frame]].to_frames(mapped.reshape(-1, 2))
+        inside = anchor.to_frames(mapped.reshape(-1, 2))
         return Motion.from_points(points, target.to_grid(inside).reshape(mapped.shape), self.shape)
 
 

@@ -89,7 +89,9 @@ class AiryPSF(PSF):
         cls, *, wavelength_nm: float, diameter_m: float, pixel_size_arcsec: float
     ) -> "AiryPSF":
         """A diffraction-limited telescope."""
-        require_positive(wavelength=wavelength_nm, diameter=diameter_m, pixel_size=pixel_size_arcsec)
+        require_positive(
+            wavelength=wavelength_nm, diameter=diameter_m, pixel_size=pixel_size_arcsec
+        )
         cutoff = diameter_m / (wavelength_nm * 1e-9) * math.radians(pixel_size_arcsec / 3600)
         return cls(AIRY_FWHM_TIMES_CUTOFF / cutoff)
 

@@ -1,0 +1,111 @@
+"""All that is known of the camera and the scene's smoothness, shared by every tile."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from threading import Lock
+
+import numpy as np
+
+from napari_srhyper.model.blocks import Blocks, Posterior
+from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.optics import Optics
+from napari_srhyper.model.psf import PSF
+
+#: A square pixel that is turned by less than this blurs like an upright one.
+UPRIGHT_DEGREES = 5
+_building = Lock()
+
+
+@dataclass(frozen=True)
+class NoiseLaw:
+    """A pixel's variance relative to its frame's mean: `a + b I + c I²`, with I above `dark`."""
+
+    dark: float
+    coefficients: tuple[float, float, float]
+
+    def __call__(self, brightness: np.ndarray) -> np.ndarray:
+        a, b, c = map(np.float32, self.coefficients)
+        above = np.maximum(brightness - np.float32(self.dark), 0)
+        return a + above * (b + c * above)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Arrays have one entry for each frame in `indices`. Levels are those of `Frames.read`."""
+
+    indices: np.ndarray
+    factor: int
+    fill_factor: float
+    psfs: tuple[PSF | None, ...]
+    motion: Motion
+    #: A frame is `gain * scene + offset`.
+    gains: np.ndarray
+    offsets: np.ndarray
+    #: `(frame, 3)`: see `Optics`.
+    extra_blur: np.ndarray
+    #: 1 / beta, in the scene's units.
+    variances: np.ndarray
+    alpha: float = 1.0
+    law: NoiseLaw | None = None
+    _preconditioners: dict[Grid, Posterior] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def plain(
+        cls,
+        indices: np.ndarray,
+        factor: int,
+        fill_factor: float,
+        psfs: tuple[PSF | None, ...],
+        motion: Motion,
+    ) -> "Calibration":
+        """Frames that differ in nothing but PSF and position."""
+        ones, zeros = np.ones(len(indices)), np.zeros(len(indices))
+        return cls(
+            indices, factor, fill_factor, psfs, motion, ones, zeros, np.zeros((len(ones), 3)), ones
+        )
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, kept: np.ndarray) -> "Calibration":
+        """Only the frames at the positions `kept`."""
+        per_frame = ("indices", "motion", "gains", "offsets", "extra_blur", "variances")
+        parts = {name: getattr(self, name)[kept] for name in per_frame}
+        return replace(self, psfs=tuple(self.psfs[k] for k in kept), **parts)
+
+    @cached_property
+    def optics(self) -> Optics:
+        degrees = (self.motion.degrees + 45) % 90 - 45
+        degrees[abs(degrees) < UPRIGHT_DEGREES] = 0
+        shapes = np.column_stack([self.extra_blur, degrees]).tobytes()
+        return _optics(self.psfs, self.factor, self.fill_factor, shapes)
+
+    @property
+    def betas(self) -> np.ndarray:
+        return 1 / self.variances
+
+    def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
+        return Blocks(grid, self.optics, self.motion.shifts, any_phase)
+
+    def preconditioner(self, grid: Grid) -> Posterior:
+        """Q⁻¹ as it would be without borders, masks or warps."""
+        with _building:
+            if grid not in self._preconditioners:
+                blocks = self.blocks(grid, any_phase=not self.motion.is_translation)
+                prior = self.alpha * grid.laplacian**2
+                self._preconditioners[grid] = blocks.posterior(prior, self.betas, exact=False)
+            return self._preconditioners[grid]
+
+    def data_spectrum(self, grid: Grid) -> np.ndarray:
+        """The data's precision at each frequency: the diagonal of `sum_k beta_k W_k^T W_k`."""
+        mixtures, bank = self.optics.mixtures, self.optics.bank(grid)
+        mixed = np.tensordot((mixtures.T * self.betas) @ mixtures, bank, 1)
+        return np.maximum((bank.conj() * mixed).real.sum(0), 0) / self.factor**2
+
+
+@lru_cache(maxsize=2)
+def _optics(psfs: tuple[PSF | None, ...], factor: int, fill_factor: float, shapes: bytes) -> Optics:
+    """Most rounds of a fit leave the blurs alone, and so keep their tables."""
+    table = np.frombuffer(shapes).reshape(-1, 4)
+    return Optics(psfs, factor, fill_factor, table[:, :3], table[:, 3])

@@ -1,0 +1,82 @@
+"""Small image filters that the estimators share. They work on the last two axes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+MAD_TO_SIGMA = 1.4826
+
+
+def robust_sigma(values: np.ndarray) -> float:
+    """The standard deviation of zero-centred values, ignoring outliers, from a sample of them."""
+    sample = abs(values.ravel()[:: values.size // 4000 | 1])
+    if not sample.size:
+        return 0.0
+    # Sparse counts are mostly exact zeros, which say nothing about the spread.
+    return float(MAD_TO_SIGMA * np.median(sample)) or float(np.sqrt(np.mean(sample**2)))
+
+
+def neighbours(image: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's predecessor and successor along an axis, mirrored at the ends."""
+    moved = image.swapaxes(axis, -1)
+    edge = min(1, moved.shape[-1] - 1)
+    ends = (np.take(image, [edge], axis), np.take(image, [-1 - edge], axis))
+    longer = np.concatenate([ends[0], image, ends[1]], axis).swapaxes(axis, -1)
+    return longer[..., :-2].swapaxes(axis, -1), longer[..., 2:].swapaxes(axis, -1)
+
+
+def over_3x3(combine: Callable[..., np.ndarray], image: np.ndarray) -> np.ndarray:
+    """Reduce each pixel's 3 x 3 neighbourhood with a ufunc such as `np.maximum`."""
+    for axis in (-2, -1):
+        before, after = neighbours(image, axis)
+        image = combine(combine(before, after), image)
+    return image
+
+
+def despiked(image: np.ndarray) -> np.ndarray:
+    """Without single bad pixels, rows and columns: a median of three along each axis."""
+    for axis in (-2, -1):
+        before, after = neighbours(image, axis)
+        image = np.minimum(np.maximum(image, np.minimum(before, after)), np.maximum(before, after))
+    return image
+
+
+def high_pass(image: np.ndarray) -> np.ndarray:
+    """The Laplacian C. It scales the variance of white noise by 5/4."""
+    return image - (sum(neighbours(image, -2)) + sum(neighbours(image, -1))) / 4
+
+
+def binned(image: np.ndarray, by: int) -> np.ndarray:
+    """Means of `by` x `by` blocks; incomplete blocks are dropped."""
+    height, width = (n // by for n in image.shape[-2:])
+    rows = (
+        image[..., : height * by, : width * by].reshape(*image.shape[:-2], height, by, -1).sum(-2)
+    )
+    return np.add.reduce([rows[..., i::by] for i in range(by)]) / by**2
+
+
+def filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`image` continued smoothly into the pixels that are not `known`, coarse to fine."""
+    if known.all():
+        return image
+    height, width = image.shape[-2:]
+    if height == width == 1:
+        return image * known
+    even = [(0, 0)] * (image.ndim - 2) + [(0, height % 2), (0, width % 2)]
+    sums, counts = (binned(np.pad(a, even), 2) for a in (image * known, known.astype(image.dtype)))
+    coarse = filled(sums / np.maximum(counts, 0.25), counts > 0)
+    rough = coarse.repeat(2, -2).repeat(2, -1)[..., :height, :width]
+    return np.where(known, image, over_3x3(np.add, rough) / 9)
+
+
+def median_of_frames(stack: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The median over axis -3 of the valid values; zero where there are none."""
+    ordered = np.sort(np.moveaxis(np.where(valid, stack, np.inf), -3, -1))
+    count = valid.sum(-3)[..., None]
+    low, high = (np.take_along_axis(ordered, i, -1) for i in ((count - 1) // 2, count // 2))
+    return np.where(count > 0, (low + high) / 2, 0)[..., 0]
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` indices spread evenly over `range(count)`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

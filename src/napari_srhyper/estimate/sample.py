@@ -1,0 +1,56 @@
+"""Choose the few windows of a large frame on which everything shared is estimated."""
+
+import numpy as np
+
+from napari_srhyper.estimate.filters import binned, despiked
+from napari_srhyper.estimate.frames import Crop
+from napari_srhyper.estimate.patch import Windows
+from napari_srhyper.model.motion import Motion
+
+FEWEST_WINDOWS = 4
+SIDES = (20, 28, 36, 48)  # with the pad, sizes that the FFT likes
+
+
+def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int) -> Windows:
+    """About `cells` input pixels of what `crop`, which is `motion[frame]`, shows.
+
+    Windows are drawn in proportion to their detail, which registration needs, and carry the
+    inverse as their share, which keeps averages over the frame unbiased.
+    """
+    shape = np.array(motion.shape)
+    shifts = motion.shifts - motion.shifts[frame]
+    low, high = np.ceil(shifts.max(0)).astype(int), shape + np.floor(shifts.min(0)).astype(int)
+    if shape.prod() <= cells or (high - low < 0.6 * shape).any():
+        low, high = np.zeros(2, int), shape
+    side = max([SIDES[0], *(n for n in SIDES if n * n * FEWEST_WINDOWS <= cells)])
+    size = np.minimum(side, high - low)
+    counts = (high - low) // size
+    if shape.prod() <= cells or counts.prod() * size.prod() <= cells:
+        corner = (low + motion.shifts[frame]).round().astype(int)
+        return Windows.single(corner, (int(high[0] - low[0]), int(high[1] - low[1])))
+    low += (high - low - counts * size) // 2
+    area = tuple(map(slice, low, low + counts * size))
+    detail = _detail(crop.values[area], crop.valid[area], counts)
+    odds = (detail / max(detail.mean(), 1e-30) + 0.3).ravel()
+    wanted = max(cells // int(size.prod()), 1)
+    # Even steps through the cumulative odds spread the windows over the frame.
+    steps = (np.arange(wanted) + (np.arange(wanted) * 0.618 + 0.5) % 1) / wanted
+    chosen, times = np.unique(
+        np.searchsorted(odds.cumsum(), steps * odds.sum()), return_counts=True
+    )
+    centres = low + (np.column_stack(np.divmod(chosen, counts[1])) + 0.5) * size
+    corners = (motion[[frame]].to_grid(centres)[0] - size / 2).round().astype(int)
+    shares = times / odds[chosen]
+    return Windows(corners, (int(size[0]), int(size[1])), shares / shares.mean())
+
+
+def _detail(values: np.ndarray, valid: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each block's gradient energy above that of the quietest ones, which is noise."""
+    if min(values.shape) >= 4 * counts.max():
+        values, valid = binned(despiked(values), 2), binned(valid.astype(np.float32), 2) == 1
+    energy = np.zeros_like(values)
+    energy[1:] += np.diff(values, axis=0) ** 2 * (valid[1:] & valid[:-1])
+    energy[:, 1:] += np.diff(values, axis=1) ** 2 * (valid[:, 1:] & valid[:, :-1])
+    for axis, count in enumerate(counts):
+        energy = np.add.reduceat(energy, np.arange(count) * energy.shape[axis] // count, axis)
+    return energy - 0.9 * np.percentile(energy, 10)

@@ -1,0 +1,96 @@
+"""A quick first look at every frame: its scale, and whether it is blank, repeated or saturated."""
+
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.estimate.frames import Frames
+
+GLANCE_PIXELS = 1024
+
+
+def screen(frames: Frames, excluded: set[int], judge: bool) -> tuple[Frames, dict[int, str]]:
+    """The frames with their centre and scale set, and the reason for leaving some out."""
+    glance = frames.thinned(max(1, int(np.sqrt(np.prod(frames.shape) / GLANCE_PIXELS))) | 1)
+    values, valid = glance.calibrated()
+    seen = [frame[ok].astype(float) for frame, ok in zip(values, valid, strict=True)]
+    left_out = dict.fromkeys(sorted(excluded), "excluded")
+    for k in range(len(frames)):
+        if k not in left_out and (not seen[k].size or np.ptp(seen[k]) == 0):
+            seen[k] = _everything(frames, k)  # the glance may have missed a sparse scene
+            if not seen[k].size:
+                left_out[k] = "wholly masked"
+    usable = [k for k in range(len(frames)) if k not in left_out]
+    if not usable:
+        raise InputError(
+            "No pixel is left: every frame is excluded, masked or not a number. "
+            "Check the mask (True marks a bad pixel) and the excluded frames."
+        )
+    flat = [k for k in usable if np.ptp(seen[k]) == 0]
+    if judge and len(flat) < len(usable):
+        left_out |= dict.fromkeys(flat, "blank")
+        left_out |= _repeats(frames, [k for k in usable if k not in flat], seen)
+    pooled = np.concatenate([seen[k] for k in usable if k not in left_out][:64])
+    centre = float(np.median(pooled).astype(np.result_type(values.dtype, np.float32)))
+    distances = abs(pooled - centre)
+    moved = distances[distances > 0]
+    scale = float(np.percentile(moved, 90)) if moved.size else abs(centre) or 1.0
+    known = 1.0
+    if glance.variance is not None and valid.any():
+        known = float(np.median(np.broadcast_to(glance.variance, valid.shape)[valid]))
+    return replace(frames, centre=centre, scale=scale, variance_scale=known), left_out
+
+
+def _everything(frames: Frames, k: int) -> np.ndarray:
+    """A frame's extremes, with a sample of the rest."""
+    values, valid = frames.loaded(k).calibrated()
+    values = values[valid].astype(float)
+    return (
+        np.r_[values[:: len(values) // GLANCE_PIXELS + 1], values.max(), values.min()]
+        if valid.any()
+        else values
+    )
+
+
+def _repeats(frames: Frames, usable: list[int], seen: list[np.ndarray]) -> dict[int, str]:
+    alike: dict[bytes, list[int]] = {}
+    for k in usable:
+        alike.setdefault(seen[k].tobytes(), []).append(k)
+    repeats = {}
+    for group in (group for group in alike.values() if len(group) > 1):
+        first: dict[bytes, int] = {}
+        for k in group:
+            values, valid = frames.loaded(k).calibrated()
+            twin = first.setdefault(blake2b(values[valid].tobytes()).digest(), k)
+            if twin != k:
+                repeats[k] = f"repeats frame {twin}"
+    return repeats
+
+
+def find_saturation(frames: Frames, indices: np.ndarray) -> float | None:
+    """The level at which values pile up at the top of these frames, if there is one."""
+    tops = []
+    for k in indices:
+        frame = frames.loaded(k)
+        raw = np.ma.getdata(frame.data)
+        if not (valid := frame.calibrated()[1]).all():
+            raw = raw[valid]
+        top = float(raw.max())
+        near = raw[raw >= top - 0.05 * (top - float(raw.min()))]
+        tops.append((top, np.count_nonzero(near == top), near, raw.size))
+    top = max(level for level, *_ in tops)
+    piled = sum(count for level, count, *_ in tops if level == top)
+    near = np.concatenate([near for level, _, near, _ in tops if level == top])
+    levels = len(np.unique(near))
+    if piled > 0.3 * sum(size for *_, size in tops):
+        return None  # a flat scene without noise
+    if top >= 255 and (top + 1).is_integer() and int(top + 1).bit_count() == 1:
+        return top  # the largest number of so many bits
+    whole_counts = top < 100 and top.is_integer()  # a few photons tie by chance
+    return (
+        top
+        if piled >= 4 and piled > 5 * (len(near) - piled) / levels and not whole_counts
+        else None
+    )

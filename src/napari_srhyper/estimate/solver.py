@@ -1,0 +1,64 @@
+"""The MAP image (Eq. 13) for any weights and prior, by preconditioned conjugate gradients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_srhyper.cancel import checkpoint
+from napari_srhyper.model.camera import Camera
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass
+class Scene:
+    """An estimate's spectra, and the frames minus what it predicts for them."""
+
+    spectra: np.ndarray
+    residuals: np.ndarray
+
+
+def solve(
+    camera: Camera,
+    weigh: Operator,
+    prior: Operator,
+    precondition: Operator,
+    scene: Scene,
+    tolerance: float,
+    most_steps: int,
+    pull: np.ndarray | None = None,
+) -> int:
+    """Move `scene` to the minimum of `r . weigh(r) + f . prior(f) - 2 f . pull`.
+
+    Stops when a step lowers that sum, a chi-square, by less than `tolerance`. Returns the number
+    of steps.
+    """
+    dot = camera.grid.dot
+    downhill = camera.adjoint(weigh(scene.residuals))
+    downhill -= prior(scene.spectra)
+    if pull is not None:
+        downhill += pull
+    direction = precondition(downhill)
+    slope = dot(downhill, direction)
+    for step in range(1, most_steps + 1):
+        checkpoint()
+        change = camera.forward(direction)
+        weighted, bend = weigh(change), prior(direction)
+        curvature = float(np.vdot(change, weighted)) + dot(direction, bend)
+        if not (slope > 0 and curvature > 0):
+            return step
+        length = slope / curvature
+        scene.spectra += length * direction
+        change *= length
+        scene.residuals -= change
+        if length * slope < tolerance or step == most_steps:
+            return step
+        bend += camera.adjoint(weighted)
+        bend *= length
+        downhill -= bend
+        preferred = precondition(downhill)
+        previous, slope = slope, dot(downhill, preferred)
+        direction *= slope / previous
+        direction += preferred
+    return 0

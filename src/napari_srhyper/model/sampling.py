@@ -1,0 +1,204 @@
+"""Read a blurred scene at the frames' pixel centres (the papers' D), and the adjoint.
+
+The scene is a quintic O-MOMS spline (Blu, Thevenaz and Unser, 2001) on the output grid. Sample
+`(k, y, x)` lies at output position `factor * (y, x) + start`. `start` is `(frame, 2)` for shifted
+frames, where the spline's weights are shared and separable, and `(frame, 2, y, x)` for warped ones.
+"""
+
+from math import comb
+
+import numpy as np
+from numba import uint64
+from numpy.polynomial import Polynomial
+
+from napari_srhyper.model.compiled import kernel
+
+TAPS = 6
+#: How many output pixels before and after a position the spline reads.
+REACH = 3
+
+
+def _tap_polynomials() -> np.ndarray:
+    """`(power, tap)`: the weight of pixel `floor(p) - 2 + tap` in powers of `p - floor(p)`."""
+    table = np.zeros((TAPS, TAPS))
+    for tap in range(TAPS):
+        pieces = [
+            (-1) ** j * comb(6, j) * Polynomial([5 - tap - j, 1]) ** 5 for j in range(6 - tap)
+        ]
+        spline = sum(pieces, Polynomial([0])) / 120
+        table[:, tap] = (spline + spline.deriv(2) / 33 + spline.deriv(4) / 7920).coef
+    return table
+
+
+TAP_POLYNOMIALS = _tap_polynomials().astype(np.float32)
+
+
+def spline_response(cycles_per_output_pixel: np.ndarray) -> np.ndarray:
+    """The blur of the spline itself, which the camera divides out."""
+    squared = (2 * np.pi * cycles_per_output_pixel) ** 2
+    return np.sinc(cycles_per_output_pixel) ** 6 * (1 - squared / 33 + squared**2 / 7920)
+
+
+class ShiftedSampler:
+    """Frames that are shifted as a whole."""
+
+    def __init__(self, start: np.ndarray, factor: int) -> None:
+        whole = np.floor(start)
+        self.first = (whole - 2).astype(np.int64)
+        self.taps = ((start - whole)[..., None] ** np.arange(TAPS) @ TAP_POLYNOMIALS).astype("f4")
+        self.factor = factor
+
+    def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+        """Add `shares[k]` of each `(window, Y, X)` scene to `out[window, k]`."""
+        for scene, frames in zip(scenes, out, strict=True):
+            _sample_shifted(scene, self.first, self.taps, shares, self.factor, frames)
+
+    def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+        """The adjoint of `sample`, into zeroed scenes."""
+        for frames, scene in zip(values, out, strict=True):
+            _spread_shifted(frames, self.first, self.taps, shares, self.factor, scene)
+
+
+class WarpedSampler:
+    """Frames in which every pixel has its own position."""
+
+    def __init__(self, start: np.ndarray, factor: int) -> None:
+        self.start, self.factor = start.astype(np.float32), factor
+
+    def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+        for scene, start, frames in zip(scenes, self.start, out, strict=True):
+            _visit_warped(scene, start, shares, self.factor, frames, False)
+
+    def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+        for frames, start, scene in zip(values, self.start, out, strict=True):
+            _visit_warped(scene, start, shares, self.factor, frames, True)
+
+
+# In the shifted kernels each row is sorted by phase, so that every tap is a contiguous run.
+# Unsigned indices spare numba its test for negative ones, which would stop vectorisation.
+
+
+@kernel
+def _six(taps: np.ndarray) -> tuple:
+    """A copy that stays in registers."""
+    return taps[0], taps[1], taps[2], taps[3], taps[4], taps[5]
+
+
+@kernel
+def _sample_shifted(
+    scene: np.ndarray,
+    first: np.ndarray,
+    taps: np.ndarray,
+    shares: np.ndarray,
+    factor: int,
+    out: np.ndarray,
+) -> None:
+    rows, length = scene.shape
+    run = length // factor
+    by_phase = np.empty((rows, length), np.float32)
+    for row in range(rows):
+        for phase in range(factor):
+            for x in range(run):
+                by_phase[row, uint64(phase * run + x)] = scene[row, uint64(x * factor + phase)]
+    count, height, width = out.shape
+    line = np.empty(length, np.float32)
+    begin = np.empty((count, TAPS), np.uint64)
+    for k in range(count):
+        for t in range(TAPS):
+            begin[k, t] = (first[k, 1] + t) % factor * run + (first[k, 1] + t) // factor
+    for y in range(height):
+        for k in range(count):
+            top = first[k, 0] + y * factor
+            down, across = _six(taps[k, 0]), _six(taps[k, 1])
+            at, share = _six(begin[k]), shares[k]
+            for x in range(length):
+                value = np.float32(0)
+                for t in range(TAPS):
+                    value += down[t] * by_phase[uint64(top + t), x]
+                line[x] = value
+            for x in range(width):
+                value = np.float32(0)
+                for t in range(TAPS):
+                    value += across[t] * line[at[t] + uint64(x)]
+                out[k, y, x] += share * value
+
+
+@kernel
+def _spread_shifted(
+    values: np.ndarray,
+    first: np.ndarray,
+    taps: np.ndarray,
+    shares: np.ndarray,
+    factor: int,
+    scene: np.ndarray,
+) -> None:
+    rows, length = scene.shape
+    run = length // factor
+    count, height, width = values.shape
+    line = np.empty(length, np.float32)
+    begin = np.empty((count, TAPS), np.uint64)
+    for k in range(count):
+        for t in range(TAPS):
+            begin[k, t] = (first[k, 1] + t) % factor * run + (first[k, 1] + t) // factor
+    for y in range(height):
+        for k in range(count):
+            for x in range(length):
+                line[x] = 0
+            for t in range(TAPS):
+                weight, at = taps[k, 1, t] * shares[k], begin[k, t]
+                for x in range(width):
+                    line[at + uint64(x)] += weight * values[k, y, x]
+            for t in range(TAPS):
+                weight, row = taps[k, 0, t], uint64(first[k, 0] + y * factor + t)
+                for x in range(length):
+                    scene[row, x] += weight * line[x]
+    for y in range(rows):
+        for x in range(length):
+            line[x] = scene[y, x]
+        for phase in range(factor):
+            for x in range(run):
+                scene[y, uint64(x * factor + phase)] = line[uint64(phase * run + x)]
+
+
+@kernel
+def _visit_warped(
+    scene: np.ndarray,
+    start: np.ndarray,
+    shares: np.ndarray,
+    factor: int,
+    frames: np.ndarray,
+    adjoint: bool,
+) -> None:
+    count, height, width = frames.shape
+    taps = np.empty((2, TAPS, width), np.float32)
+    first = np.empty((2, width), np.int32)
+    fraction = np.empty(width, np.float32)
+    for y in range(height):
+        for k in range(count):
+            for axis in range(2):
+                for x in range(width):
+                    whole = np.floor(start[k, axis, y, x])
+                    first[axis, x], fraction[x] = whole - 2, start[k, axis, y, x] - whole
+                for t in range(TAPS):
+                    for x in range(width):
+                        weight = np.float32(0)
+                        for power in range(TAPS):
+                            weight = weight * fraction[x] + TAP_POLYNOMIALS[TAPS - 1 - power, t]
+                        taps[axis, t, x] = weight
+            for x in range(width):
+                top, left = first[0, x] + y * factor, first[1, x] + x * factor
+                across = _six(taps[1, :, x])
+                if adjoint:
+                    value = shares[k] * frames[k, y, x]
+                    for s in range(TAPS):
+                        part = value * taps[0, s, x]
+                        for t in range(TAPS):
+                            scene[uint64(top + s), uint64(left) + uint64(t)] += part * across[t]
+                else:
+                    value = np.float32(0)
+                    for s in range(TAPS):
+                        part = np.float32(0)
+                        for t in range(TAPS):
+                            part += across[t] * scene[uint64(top + s), uint64(left) + uint64(t)]
+                        value += part * taps[0, s, x]
+                    frames[k, y, x] += shares[k] * value

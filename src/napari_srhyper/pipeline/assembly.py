@@ -1,0 +1,146 @@
+"""Gather the tiles and the calibration into a result, in the user's units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from napari_srhyper.estimate.resolution import Resolution
+from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.psf import FWHM_PER_SIGMA
+from napari_srhyper.pipeline import notes
+from napari_srhyper.pipeline.calibrate import Calibrated
+from napari_srhyper.pipeline.inputs import Inputs, require_memory
+from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.tile import TileResult
+from napari_srhyper.pipeline.tiling import Tile, scaled
+
+Allocate = Callable[[tuple[int, ...], Any], Any]
+#: A frame is marked when it is this many times noisier than the typical one.
+NOISY = 2
+
+
+def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
+    """Refuse an output of `shape` input pixels that memory cannot hold."""
+    settings = inputs.settings
+    fine = [n * settings.factor for n in shape]
+    pixels = float(fine[0]) * fine[1] * (2.5 + settings.uncertainty + settings.draws)
+    pixels += settings.residuals * np.prod(inputs.frames.data.shape, dtype=float)
+    require_memory(pixels * np.dtype(inputs.dtype).itemsize, fine)
+
+
+class Assembly:
+    def __init__(
+        self, inputs: Inputs, found: Calibrated, shape: tuple[int, int], allocate: Allocate
+    ) -> None:
+        self.inputs, self.found, settings = inputs, found, inputs.settings
+        fine = (shape[0] * settings.factor, shape[1] * settings.factor)
+        shapes: dict[str, tuple[int, ...]] = {
+            "image": fine,
+            "g_sum": fine,
+            "reference_frame": shape,
+        }
+        if settings.uncertainty:
+            shapes["uncertainty"] = fine
+        if settings.draws:
+            shapes["draws"] = (settings.draws, *fine)
+        self.arrays = {name: allocate(size, inputs.dtype) for name, size in shapes.items()}
+        self.arrays["coverage"] = allocate(fine, np.uint16)
+        if settings.residuals:
+            self.arrays["residuals"] = np.full(inputs.frames.data.shape, np.nan, inputs.dtype)
+        self.rejected: list[np.ndarray] = []
+        self.unseen, self.cells = 0, shape[0] * shape[1]
+
+    def add(self, tile: Tile, part: TileResult) -> None:
+        frames, factor = self.found.frames, self.inputs.settings.factor
+
+        def in_units(values: np.ndarray, level: float = frames.centre) -> np.ndarray:
+            values = np.multiply(values, frames.scale, dtype=self.inputs.dtype)
+            values += level
+            return values
+
+        target = scaled(tile.target, factor)
+        for name, image in part.images.items():
+            self.arrays[name][(..., *target)] = in_units(
+                image, frames.centre * (name != "uncertainty")
+            )
+        self.arrays["reference_frame"][tile.target] = in_units(part.reference_frame)
+        self.arrays["coverage"][target] = part.coverage.repeat(factor, 1).repeat(factor, 0)
+        self.unseen += part.coverage.size - np.count_nonzero(part.coverage)
+        self.rejected.append(part.rejected)
+        if part.residuals is not None:
+            self.arrays["residuals"][tuple(part.residuals[0].T)] = in_units(part.residuals[1], 0)
+
+    def result(self, origin: tuple[int, int], resolution: Resolution | None) -> Result:
+        found, frames, calibration = self.found, self.found.frames, self.found.calibration
+        coverage = notes.phase_coverage(calibration.motion, calibration.factor)
+        defects = np.column_stack(
+            [
+                calibration.indices.repeat(len(frames.defects)),
+                np.tile(frames.defects, (len(calibration), 1)),
+            ]
+        )
+        rejected = np.concatenate([*self.rejected, defects])
+        rejected = rejected[np.lexsort(rejected.T[::-1])]
+        return Result(
+            settings=self.inputs.settings,
+            origin=origin,
+            reference=int(calibration.indices[found.reference]),
+            alpha=calibration.alpha / frames.scale**2,
+            rejected=rejected,
+            psf=calibration.psfs[found.reference],
+            phase_coverage=coverage,
+            notes=(
+                *found.notes,
+                *notes.sampling_notes(calibration, coverage, found.aliased),
+                *notes.coverage_notes(self.unseen, self.cells),
+            ),
+            history=np.array(found.history) * (frames.scale**-2, frames.scale**2),
+            resolution=resolution,
+            **self.arrays,
+            **self._per_frame(rejected),
+        )
+
+    def _per_frame(self, rejected: np.ndarray) -> dict[str, Any]:
+        found, frames, count = self.found, self.found.frames, len(self.found.frames)
+        fitted = [found.calibration, *found.rejects]
+        terms = max(part.motion.coefficients.shape[2] for part in fitted)
+        start = self.inputs.motion or Motion.from_shifts(np.zeros((count, 2)), frames.shape)
+        motion = start.with_terms(terms)
+        gains, offsets, blur = np.ones(count), np.zeros(count), np.zeros(count)
+        variances = np.full(count, np.inf)
+        for part in fitted:
+            k = part.indices
+            motion.coefficients[k] = part.motion.with_terms(
+                motion.coefficients.shape[2]
+            ).coefficients
+            gains[k] = part.gains
+            offsets[k] = part.offsets * frames.scale + (1 - part.gains) * frames.centre
+            variances[k] = part.variances * (part.gains * frames.scale) ** 2
+            blur[k] = FWHM_PER_SIGMA * np.sqrt(part.extra_blur[:, :2].mean(1).clip(0))
+        variances *= found.known_variances
+        for k, reason in found.left_out.items():
+            if reason.startswith("repeats"):
+                twin = int(reason.split()[-1])
+                motion.coefficients[k], variances[k] = motion.coefficients[twin], variances[twin]
+        used = np.isin(np.arange(count), found.calibration.indices)
+        noise = np.sqrt(variances) / gains
+        noise /= np.median(noise[used])
+        spoiled = np.bincount(rejected[:, 0], minlength=count) / np.prod(frames.shape)
+        remarks = [""] * count
+        for k in np.flatnonzero(used):
+            if spoiled[k] > 0.03 + 2 * np.median(spoiled):
+                remarks[k] = f"{spoiled[k]:.0%} of its pixels rejected"
+            elif noise[k] > NOISY:
+                remarks[k] = f"{noise[k]:.1f} times noisier than most, so it counts less"
+        for k, reason in found.left_out.items():
+            remarks[k] = reason
+        return {
+            "motion": motion,
+            "gains": gains,
+            "offsets": offsets,
+            "extra_blur": blur,
+            "noise_variance": variances,
+            "used": used,
+            "remarks": tuple(remarks),
+        }

@@ -1,0 +1,60 @@
+"""Plain sentences on what the frames can and cannot give."""
+
+import numpy as np
+
+from napari_srhyper.estimate.calibration import Calibration
+from napari_srhyper.model.motion import Motion, lattice
+
+#: Evenly random shifts of `factor²` frames reach about 0.5.
+POOR_COVERAGE = 0.4
+
+
+def phase_coverage(motion: Motion, factor: int) -> float:
+    """The effective number of distinct sub-pixel phases, over the `factor²` that are needed."""
+    points = lattice(motion.shape, 1 if motion.is_translation else 3).round()
+    shifts = (motion.to_grid(points) - points).swapaxes(0, 1)
+    phases = np.exp(2j * np.pi * shifts @ np.indices((factor, factor)).reshape(2, -1))
+    coupling = phases.conj().swapaxes(1, 2) @ phases / len(motion)
+    return float(np.mean(factor**2 / (abs(coupling) ** 2).sum((1, 2))))
+
+
+def sampling_notes(calibration: Calibration, coverage: float, detail_is_aliased: bool) -> list[str]:
+    factor = calibration.factor
+    if factor == 1:
+        return []
+    if coverage * factor**2 < 1.15:
+        cause = (
+            "There is only one distinct frame"
+            if len(calibration) == 1
+            else "The frames differ by whole pixels at most"
+        )
+        return [f"{cause}, so there is no finer sampling to gain: the image is interpolated."]
+    if not detail_is_aliased:
+        return [
+            "The frames are already well sampled for their noise, so there is no finer sampling "
+            "to gain: the image is less noisy, and sharper only as far as the PSF is undone."
+        ]
+    if coverage < POOR_COVERAGE:
+        supported = max(
+            f for f in range(1, factor) if phase_coverage(calibration.motion, f) >= POOR_COVERAGE
+        )
+        return [
+            f"The shifts cover {coverage:.0%} of the sub-pixel positions that factor {factor} "
+            f"needs, so its finest detail is interpolated. These frames support factor {supported}."
+        ]
+    return []
+
+
+def coverage_notes(unseen: int, total: int) -> list[str]:
+    if not unseen:
+        return []
+    return [
+        f"No frame measured {100 * unseen / total:.2g}% of the image (masked, saturated or "
+        "outside every frame). The coverage is 0 there, and the values are filled in."
+    ]
+
+
+MISFIT = (
+    "The frames do not follow the motion model: parts of the scene move or change on their own. "
+    "Fine detail is averaged out there, so check the residuals."
+)

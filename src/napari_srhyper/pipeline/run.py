@@ -1,0 +1,90 @@
+"""The one pipeline behind the function, the widget and the command line."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from napari_srhyper.model.block_kernels import invert_blocks
+from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
+from napari_srhyper.pipeline.calibrate import calibrate
+from napari_srhyper.pipeline.inputs import checked
+from napari_srhyper.pipeline.papers_method import run_published
+from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks
+from napari_srhyper.pipeline.tile import restore_tile
+from napari_srhyper.pipeline.tiling import output_extent, tiles_of
+
+
+def reconstruct(
+    frames: Any,
+    factor: int = Settings.factor,
+    *,
+    mask: Any = None,
+    variance: Any = None,
+    dark: Any = None,
+    flat: Any = None,
+    **settings: Any,
+) -> Result:
+    """Turn shifted, blurred, noisy frames into one image on a grid `factor` times finer.
+
+    Parameters
+    ----------
+    frames
+        `(frame, y, x)`, of any real dtype: a numpy, masked or dask array. NaN and infinity count
+        as masked.
+    mask, variance, dark, flat
+        Each shaped like one frame or like the stack. True in `mask` marks a bad pixel. `variance`
+        is each raw pixel's noise variance. Frames are read as `(frames - dark) / flat`.
+    **settings
+        Any attribute of `Settings`, such as `psf`, `shifts`, `method` or `uncertainty`.
+
+    Raises
+    ------
+    InputError
+        With the cause and what to do, when the frames or settings cannot be used.
+    """
+    known = {"mask": mask, "variance": variance, "dark": dark, "flat": flat}
+    return finish(steps(frames, Settings(factor=factor, **settings), **known))
+
+
+def steps(
+    frames: Any,
+    settings: Settings,
+    *,
+    mask: Any = None,
+    variance: Any = None,
+    dark: Any = None,
+    flat: Any = None,
+    allocate: Allocate | None = None,
+) -> Steps[Result]:
+    """`reconstruct` as a generator that yields `Progress`. Closing it cancels the run.
+
+    `allocate(shape, dtype)` may supply the arrays that the result is written to, on disk say.
+    """
+    inputs = checked(frames, settings, mask=mask, variance=variance, dark=dark, flat=flat)
+    if allocate is None:
+        require_room(inputs, inputs.frames.shape)
+    first_time = "" if invert_blocks.signatures else " (the first run also compiles the solver)"  # type: ignore[attr-defined]
+    if settings.method == "published":
+        return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
+    message = f"Aligning the frames and estimating their noise{first_time}"
+    found = yield from run_task(partial(calibrate, inputs), message, 0.0)
+    calibration = replace(found.calibration, alpha=found.calibration.alpha * settings.alpha_scale)
+    origin, shape = output_extent(calibration.motion, settings.extent)
+    if allocate is None and shape != inputs.frames.shape:
+        require_room(inputs, shape)
+    assembly = Assembly(inputs, found, shape, allocate or np.empty)
+    tiles, tasks = tiles_of(origin, shape, calibration), []
+    for tile in tiles:
+        low, high = tile.windows.reach(calibration.motion)
+        part = found.frames.part(low.min((0, 1)), high.max((0, 1)))
+        work = partial(restore_tile, part, calibration, found.reference, tile, settings)
+        tasks.append(dask.delayed(work, pure=False, traverse=False)())
+    yield from run_tasks(
+        tasks, lambda i, part: assembly.add(tiles[i], part), "Solving for the image", (0.2, 1.0)
+    )
+    return assembly.result(origin, None)

@@ -1,0 +1,82 @@
+"""The second half of a run: everything that one tile adds to the result."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_srhyper.estimate.calibration import Calibration
+from napari_srhyper.estimate.filters import filled, over_3x3
+from napari_srhyper.estimate.frames import Frames
+from napari_srhyper.estimate.g_sum import g_sum
+from napari_srhyper.estimate.patch import Patch, per_frame
+from napari_srhyper.estimate.restoration import Restoration
+from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.tiling import Tile, scaled
+
+#: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
+BRIDGED = 2
+
+
+@dataclass
+class TileResult:
+    """In the units of `Frames.read`."""
+
+    #: By the name that they have in `Result`.
+    images: dict[str, np.ndarray]
+    coverage: np.ndarray
+    reference_frame: np.ndarray
+    #: `(n, 3)` frame pixels, and for the residuals their values too.
+    rejected: np.ndarray
+    residuals: tuple[np.ndarray, np.ndarray] | None
+
+
+def restore_tile(
+    frames: Frames, calibration: Calibration, reference: int, tile: Tile, settings: Settings
+) -> TileResult:
+    patch = Patch(frames, calibration, tile.windows)
+    restoration = Restoration(patch, calibration, settings.outliers)
+    grid, weights = patch.grid, restoration.weights
+    response = 1.0 if settings.output_psf is None else settings.output_psf.otf(grid.fy, grid.fx)
+
+    def shown(spectra: np.ndarray) -> np.ndarray:
+        return patch.inside(grid.image((spectra * response).astype(np.complex64, copy=False)))
+
+    counted = weights.counted
+    usable = patch.valid & ~weights.rejected
+    offsets = restoration.camera.offsets
+    images = {
+        "image": shown(restoration.scene.spectra)[0],
+        "g_sum": g_sum(
+            patch.values[0], usable[0], offsets[0] if patch.warped else offsets, grid.factor
+        ),
+    }
+    near = usable[0].any(0)
+    images = {
+        name: image[(..., *scaled(tile.source, grid.factor))] for name, image in images.items()
+    }
+    if not near[tile.source].all():
+        for _ in range(BRIDGED):
+            near = over_3x3(np.logical_or, near)
+        far = ~near[tile.source].repeat(grid.factor, 0).repeat(grid.factor, 1)
+        images["image"][far] = 0
+    if (gaps := np.isnan(images["g_sum"])).any():
+        images["g_sum"][gaps] = images["image"][gaps]
+    core = np.zeros(tile.windows.shape, bool)
+    core[tile.source] = True
+    rejected = patch.frame_pixels(weights.rejected & core)
+    rejected[:, 0] = calibration.indices[rejected[:, 0]]
+    residuals = None
+    if settings.residuals:
+        places = patch.frame_pixels(patch.valid & core)
+        places[:, 0] = calibration.indices[places[:, 0]]
+        misses = restoration.scene.residuals * per_frame(calibration.gains)
+        residuals = places, misses[patch.valid & core]
+    untouched = replace(frames, defects=frames.defects[:0])
+    first = Patch(untouched, calibration[np.array([reference])], tile.windows)
+    return TileResult(
+        images,
+        counted[0].sum(0, dtype=np.uint16)[tile.source],
+        filled(first.values[0, 0][tile.source], first.valid[0, 0][tile.source]),
+        rejected,
+        residuals,
+    )

@@ -1,0 +1,84 @@
+"""Divide the output into tiles of one size, which overlap by enough to leave no seam."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_srhyper.estimate.calibration import Calibration
+from napari_srhyper.estimate.patch import Windows
+from napari_srhyper.model.compiled import CORES
+from napari_srhyper.model.grid import grid_of
+from napari_srhyper.model.motion import Motion, lattice
+
+#: A tile's side in output pixels, at most, so that its FFTs stay in the processor's cache.
+TILE_SIDE = 800
+#: Frame pixels in a tile, at most, which bounds memory for any number of frames.
+TILE_SAMPLES = 16_000_000
+#: Input pixels kept around the output, where shifted frames still have data.
+RIM = 2
+
+
+@dataclass(frozen=True)
+class Tile:
+    windows: Windows
+    #: The input-sized cells that this tile supplies: within the output, and within its window.
+    target: tuple[slice, slice]
+    source: tuple[slice, slice]
+
+
+def scaled(cells: tuple[slice, slice], factor: int) -> tuple[slice, ...]:
+    return tuple(slice(s.start * factor, s.stop * factor) for s in cells)
+
+
+def output_extent(motion: Motion, extent: str) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The output's origin and shape, in input pixels."""
+    if extent == "reference":
+        return (0, 0), motion.shape
+    places = motion.to_grid(lattice(motion.shape)).round().astype(int).reshape(-1, 2)
+    (top, left), (height, width) = places.min(0).tolist(), (np.ptp(places, axis=0) + 1).tolist()
+    return (top, left), (height, width)
+
+
+def influence(calibration: Calibration) -> tuple[int, int]:
+    """How many input pixels away the blur, and then the whole restoration, still matter."""
+    grid = grid_of((48, 48), calibration.factor)
+    data = calibration.data_spectrum(grid)
+    shares = data / (data + calibration.alpha * grid.laplacian**2 + 1e-30)
+    # The area of a pass band is inverse to the area of its kernel.
+    blur, smoothing = ((grid.mean(a) * grid.factor**2) ** -0.5 for a in (data / data[0, 0], shares))
+    return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(4 * blur + 2 * smoothing + 2), 64)
+
+
+def tiles_of(
+    origin: tuple[int, int], shape: tuple[int, int], calibration: Calibration
+) -> list[Tile]:
+    blur, margin = influence(calibration)
+    side = min(TILE_SIDE // calibration.factor, math.isqrt(TILE_SAMPLES // len(calibration)))
+    side, rim = max(side, 4 * margin), RIM + blur
+    counts = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
+    work = math.prod(shape) * (calibration.factor**2 + len(calibration) / 4)
+    longer = int(np.argmax(shape))
+    if math.prod(counts) < 4 * CORES and math.prod(counts) % 2 and work > 300_000:
+        counts[longer] += shape[longer] > 4 * margin  # or a core would sit idle
+    (height, rows), (width, columns) = (
+        _split(n, count, margin, rim) for n, count in zip(shape, counts, strict=True)
+    )
+    return [
+        Tile(Windows.single(np.add(origin, (top, left)), (height, width)), (y, x), (v, u))
+        for (top, y, v), (left, x, u) in itertools.product(rows, columns)
+    ]
+
+
+def _split(
+    length: int, count: int, margin: int, rim: int
+) -> tuple[int, list[tuple[int, slice, slice]]]:
+    """The windows' size along one axis, and each one's start, target and source."""
+    size = math.ceil((length + 2 * rim + 2 * margin * (count - 1)) / count)
+    starts = np.linspace(-rim, length + rim - size, count).round().astype(int).tolist()
+    cuts = [0, *((a + size + b) // 2 for a, b in itertools.pairwise(starts)), length]
+    return size, [
+        (start, slice(low, high), slice(low - start, high - start))
+        for start, (low, high) in zip(starts, itertools.pairwise(cuts), strict=True)
+    ]
