@@ -14,9 +14,20 @@ _MODULE_OF = {
     "Result": "pipeline.result",
     "SampledPSF": "model.sampled_psf",
     "Settings": "pipeline.settings",
+    "Stack": "pipeline.stack",
+    "StackResult": "pipeline.stack_result",
+    "load_settings": "io.settings_file",
+    "load_shifts": "io.shift_file",
+    "read": "io.read",
+    "read_psf": "io.psf_file",
     "reconstruct": "pipeline.run",
+    "reconstruct_stack": "pipeline.stack_run",
+    "save_settings": "io.settings_file",
+    "save_table": "io.tables",
     "snr_improvement": "estimate.published",
+    "stack_steps": "pipeline.stack_run",
     "steps": "pipeline.run",
+    "write": "io.write",
 }
 __all__ = list(_MODULE_OF)
 

@@ -1,0 +1,1 @@
+"""Files in and out: stacks, results, shift tables, PSFs and settings."""

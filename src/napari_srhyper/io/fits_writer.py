@@ -1,0 +1,96 @@
+"""A result as FITS: the image, then ERR, COVERAGE, FRAMES and SETTINGS."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from astropy.io import fits
+
+from napari_srhyper.io.bands import bands, meaning_of_values, stored_images
+from napari_srhyper.io.files import CREATOR
+from napari_srhyper.io.fits_header import AXIS_TYPES, CARRIED, PHOTOMETRIC
+from napari_srhyper.io.settings_file import settings_text
+from napari_srhyper.io.tables import full_table
+from napari_srhyper.io.units import tidy_unit
+from napari_srhyper.pipeline.stack import NO_UNIT
+from napari_srhyper.pipeline.stack_result import StackResult
+
+EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE"}
+_PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")
+
+
+def write_fits(path: Path, result: StackResult, flux: bool) -> None:
+    for name in stored_images(result):
+        with fits.StreamingHDU(str(path), _header(result, name, flux)) as stream:
+            for band in bands(result, name, flux, result.planes):
+                stream.write(band)
+    layout = result.layout
+    settings = settings_text(result.settings, layout.frame_axis, layout.window)
+    with fits.open(path, "append") as hdus:
+        hdus.append(_table("FRAMES", full_table(result)))
+        hdus.append(_table("SETTINGS", {"json": [settings.replace("\n", "")]}))
+
+
+def _header(result: StackResult, name: str, flux: bool) -> fits.Header:
+    empty = np.broadcast_to(np.float32(0), result.layout.shape + result.grid_shape)
+    if name == "image":
+        header = fits.PrimaryHDU(empty).header
+        header["EXTEND"] = True
+        header.extend(_description(result, flux))
+    else:
+        header = fits.ImageHDU(empty, name=EXTENSIONS[name]).header
+    if name != "coverage" and (unit := result.source.value_unit):
+        header["BUNIT"] = _text(unit)
+    header.extend(_coordinates(result), update=True)
+    return header
+
+
+def _description(result: StackResult, flux: bool) -> fits.Header:
+    header = fits.Header()
+    layout = result.layout
+    reference = layout.frames(next(iter(result.planes)))[result.first.reference]
+    observation = layout.exposures[reference].header if layout.exposures else {}
+    keeps_sums = flux or result.settings.factor == 1
+    for key in CARRIED + PHOTOMETRIC * keeps_sums:
+        if key in observation:
+            header[key] = _text(observation[key])
+    header["CREATOR"] = CREATOR
+    header["SRFACTOR"] = result.settings.factor, "output pixels per input pixel, on each axis"
+    header["SRMETHOD"] = result.settings.method
+    header["SRVALUES"] = meaning_of_values(flux)
+    header["NCOMBINE"] = int(result.first.used.sum()), "frames used"
+    for number, channel in enumerate(result.channel_names, 1):
+        header[f"CHAN{number}"] = quote(channel, _PRINTABLE)
+    for sentence in (result.summary(), *result.notes):
+        header.add_history(_text(sentence))
+    return header
+
+
+def _coordinates(result: StackResult) -> fits.Header:
+    header = fits.Header()
+    y = result.axes.rindex("Y")
+    order = [y + 1, y, *reversed([i for i, axis in enumerate(result.axes) if axis not in "YX"])]
+    for number, axis in enumerate(order, 1):
+        if number <= 2 and result.wcs is not None:
+            continue
+        header[f"CTYPE{number}"] = AXIS_TYPES[result.axes[axis]]
+        header[f"CRPIX{number}"] = 1.0
+        header[f"CRVAL{number}"] = result.translate[axis]
+        header[f"CDELT{number}"] = result.scale[axis]
+        if (unit := tidy_unit(result.units[axis])) != NO_UNIT:
+            header[f"CUNIT{number}"] = unit.replace("angstrom", "Angstrom")
+    if result.wcs is not None:
+        sky = result.wcs.to_header(relax=True)
+        header.extend(card for card in sky.cards if card.keyword != "WCSAXES")
+    return header
+
+
+def _table(name: str, columns: dict[str, list[Any]]) -> fits.BinTableHDU:
+    arrays = [np.array([_text(value) for value in column]) for column in columns.values()]
+    return fits.BinTableHDU(np.rec.fromarrays(arrays, names=list(columns)), name=name)
+
+
+def _text(value: Any) -> Any:
+    """FITS holds only printable ASCII, so other characters are percent-encoded."""
+    return quote(value, _PRINTABLE + "%") if isinstance(value, str) else value

@@ -1,0 +1,137 @@
+"""A dask array over files, of which a slice reads only its own window."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.slicing import normalize_index
+
+#: Opens a file, and yields the given rows and columns of each of the planes with these numbers.
+PlaneReader = Callable[[Sequence[int], slice, slice], Iterator[np.ndarray]]
+CHUNK_VALUES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """An array of images that stay in their files. Slicing it reads them.
+
+    `readers` and `numbers` have the shape of the leading axes. `inner` holds what is left of the
+    y, x and colour axes: a range, or the one index that was taken.
+    """
+
+    readers: np.ndarray
+    numbers: np.ndarray
+    inner: tuple[Any, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def of(
+        cls, reader: PlaneReader, leading: Sequence[int], image: Sequence[int], dtype: Any
+    ) -> Planes:
+        """All the planes of one file, in order."""
+        numbers = np.arange(math.prod(leading)).reshape(leading)
+        native = np.dtype(dtype).newbyteorder("=")
+        return cls(np.full(leading, reader), numbers, tuple(map(range, image)), native)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Planes], shape: Sequence[int]) -> Planes:
+        """The planes of `parts` one after another, with leading axes of `shape`."""
+        readers = np.concatenate([part.readers.ravel() for part in parts]).reshape(shape)
+        numbers = np.concatenate([part.numbers.ravel() for part in parts]).reshape(shape)
+        return cls(readers, numbers, parts[0].inner, np.result_type(*{p.dtype for p in parts}))
+
+    @classmethod
+    def constant(cls, value: float, like: Planes, dtype: Any) -> Planes:
+        image = [len(axis) for axis in like.inner]
+        return cls.of(_Constant(value), like.numbers.shape, image, dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.numbers.shape + tuple(len(x) for x in self.inner if isinstance(x, range))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def narrowed(self, key: Any) -> Planes | None:
+        """A part, unread. None for a `key` that is more than a choice of planes and a window."""
+        key = normalize_index(key, self.shape)
+        outer, window = key[: self.numbers.ndim], iter(key[self.numbers.ndim :])
+        picks = [k for k in key if not isinstance(k, slice)]
+        is_list = len(picks) == 1 and isinstance(key[0], np.ndarray) and outer
+        if not (is_list or all(isinstance(k, int | np.integer) for k in picks)):
+            return None
+        inner = tuple(x[next(window)] if isinstance(x, range) else x for x in self.inner)
+        if any(isinstance(x, range) and (x.step < 0 or not x) for x in inner):
+            return None
+        outer = (*outer, ...)
+        return replace(self, readers=self.readers[outer], numbers=self.numbers[outer], inner=inner)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        part = self.narrowed(key)
+        return self.read()[key] if part is None else part.read()
+
+    def read(self) -> np.ndarray:
+        rows, columns = (
+            slice(x[0], x[-1] + 1) if isinstance(x, range) else slice(x, x + 1)
+            for x in self.inner[:2]
+        )
+        thinning = tuple(
+            slice(x.start - first, x.stop - first, x.step) if isinstance(x, range) else x - first
+            for x, first in zip(self.inner, (rows.start, columns.start, 0), strict=False)
+        )
+        values = np.empty((self.numbers.size, *self.shape[self.numbers.ndim :]), self.dtype)
+        for reader, run in groupby(range(len(values)), self.readers.ravel().__getitem__):
+            slots = list(run)
+            windows = reader(self.numbers.flat[slots].tolist(), rows, columns)
+            for slot, window in zip(slots, windows, strict=True):
+                values[slot] = window[thinning]
+        return values.reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: float
+
+    def __call__(self, numbers: Sequence[int], rows: slice, columns: slice) -> Iterator[np.ndarray]:
+        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        return (np.broadcast_to(self.value, shape) for _ in numbers)
+
+
+class FileArray(da.Array):
+    """Dask reads whole chunks to serve a slice; this array hands the slice to the files."""
+
+    _planes: Planes
+    _unchanged_name: str
+
+    def __new__(cls, planes: Planes) -> FileArray:
+        leading = planes.numbers.ndim
+        together = max(CHUNK_VALUES // max(math.prod(planes.shape[leading:]), 1), 1)
+        chunks = ((together,) + (1,) * leading)[:leading] + planes.shape[leading:]
+        meta = np.empty((0,) * planes.ndim, planes.dtype)
+        plain = da.from_array(planes, chunks, name=False, meta=meta, fancy=False)
+        array = super().__new__(cls, plain.dask, plain.name, plain.chunks, meta=meta)
+        array._planes, array._unchanged_name = planes, plain.name
+        return array
+
+    @property
+    def _is_unchanged(self) -> bool:
+        """Assigning to a dask array replaces its graph and its name."""
+        return self.name == self._unchanged_name
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self._planes.narrowed(key) if self._is_unchanged else None
+        is_image = part is not None and part.ndim and math.prod(part.shape)
+        return FileArray(part) if part is not None and is_image else super().__getitem__(key)
+
+    def __array__(self, dtype: Any = None, copy: Any = None, **options: Any) -> np.ndarray:
+        return np.asarray(self._planes.read() if self._is_unchanged else self.compute(), dtype)
+
+    def __reduce__(self) -> Any:
+        return (FileArray, (self._planes,)) if self._is_unchanged else super().__reduce__()

@@ -1,0 +1,48 @@
+"""A measured PSF from a FITS or TIFF file."""
+
+import numpy as np
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.io.files import PathLike, blamed_on
+from napari_srhyper.io.read import read
+from napari_srhyper.io.units import convert, tidy_unit
+from napari_srhyper.model.sampled_psf import SampledPSF
+from napari_srhyper.pipeline.stack import NO_UNIT, Stack
+
+#: FITS keywords that give the number of PSF samples to a detector pixel.
+OVERSAMPLING = ("OVERSAMP", "PRFSAMPX")
+
+
+def read_psf(
+    path: PathLike,
+    *,
+    pixel_size: float | None = None,
+    includes_pixel: bool = False,
+    stack: Stack | None = None,
+) -> SampledPSF:
+    """A PSF image, or the sharpest plane of a z-stack.
+
+    `pixel_size` is the PSF's own, in input pixels. None reads it from the file: from its
+    oversampling, or from its physical pixel size and that of the `stack` of frames.
+    """
+    psf = read(path)
+    with blamed_on(path, "a PSF"):
+        if psf.leading not in ("", "Z", "Q"):
+            raise InputError(f"A PSF is one image or a z-stack, but its axes are {psf.axes}.")
+        if pixel_size is None:
+            pixel_size = _stated_size(psf, stack)
+        return SampledPSF(np.asarray(psf.data), pixel_size, includes_pixel)
+
+
+def _stated_size(psf: Stack, stack: Stack | None) -> float:
+    if stack is not None and NO_UNIT not in (psf.unit, stack.unit):
+        return convert(psf.pixel_size[1], psf.unit, tidy_unit(stack.unit)) / stack.pixel_size[1]
+    header = psf.exposures[0].header
+    for key in OVERSAMPLING:
+        if header.get(key):
+            return 1 / header[key]
+    silent = "It does not state its" if psf.unit == NO_UNIT else "The frames do not state their"
+    raise InputError(
+        f"{silent} pixel size. Give the PSF's pixel size in input pixels, such as 0.25 for a PSF "
+        "that is sampled four times finer than the frames."
+    )

@@ -1,0 +1,204 @@
+"""Frames of any dimension, with what is known about them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_srhyper.errors import InputError
+
+if TYPE_CHECKING:
+    from astropy.wcs import WCS
+
+#: The axis letters, which are tifffile's.
+AXIS_NAMES = {
+    "T": "time",
+    "I": "frame",
+    "Q": "unnamed",
+    "C": "channel",
+    "S": "colour",
+    "Z": "plane",
+    "E": "spectral",
+    "R": "position",
+    "Y": "y",
+    "X": "x",
+}
+NO_UNIT = "pixel"
+COMPANIONS = ("mask", "variance", "dark", "flat")
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """Where one frame came from, and where it points."""
+
+    name: str = ""
+    #: Celestial, with two axes.
+    wcs: WCS | None = None
+    #: FITS keywords that describe the observation, such as OBJECT and EXPTIME.
+    header: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stack:
+    """An n-dimensional array of frames and its calibration. Only `data` is needed.
+
+    Attributes
+    ----------
+    data
+        A numpy or dask array, or anything that is sliced like one.
+    axes
+        One letter of `AXIS_NAMES` per axis, ending in "YX", or "YXS" for RGB. By default the
+        leading axes are "Q", unnamed.
+    scale, units
+        The step along each axis, and its unit as pint reads it ("um", "arcsec", "s").
+        By default 1 and "pixel".
+    channel_names
+        One name per index of the "C" axis, or none.
+    value_unit
+        The unit of the values, as in FITS's BUNIT.
+    mask, variance, dark, flat
+        Each is (y, x), or broadcasts against `data`. True in `mask` marks a bad pixel.
+    exposures
+        One per index of the first axis, one for the whole stack, or none. Their WCS gives the
+        starting positions.
+    notes
+        Plain sentences on what was skipped or assumed when the stack was made.
+    """
+
+    data: Any
+    axes: str = ""
+    scale: tuple[float, ...] = ()
+    units: tuple[str, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    value_unit: str = ""
+    mask: Any = None
+    variance: Any = None
+    dark: Any = None
+    flat: Any = None
+    exposures: tuple[Exposure, ...] = ()
+    name: str = "The stack"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        count = len(self.shape)
+        if count < 2 or 0 in self.shape:
+            raise InputError(f"{self.name} has shape {self.shape}, so it holds no image.")
+        defaults = {
+            "axes": "Q" * (count - 2) + "YX",
+            "scale": (1.0,) * count,
+            "units": (NO_UNIT,) * count,
+        }
+        for name, default in defaults.items():
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, default)
+            if len(value := getattr(self, name)) != count:
+                raise InputError(f"{self.name} has {count} axes, but its {name} is {value!r}.")
+        if not self.axes.endswith(("YX", "YXS")) or not set(self.leading) <= set("TIQCSZER"):
+            raise InputError(
+                f"The axes {self.axes!r} must be letters of {''.join(AXIS_NAMES)} that end in YX, "
+                "or in YXS for RGB."
+            )
+        if len(self.exposures) not in (0, 1, self.shape[0]):
+            raise InputError(f"Give one exposure, or {self.shape[0]}, not {len(self.exposures)}.")
+        for name in COMPANIONS:
+            self._check_companion(name)
+
+    def _check_companion(self, name: str) -> None:
+        if (array := getattr(self, name)) is None or array.shape == self.frame_shape:
+            return
+        sizes = zip(array.shape[::-1], self.shape[::-1], self.axes[::-1], strict=False)
+        if not 2 < len(array.shape) <= len(self.shape) or not all(
+            size == wanted or (size == 1 and axis not in "YX") for size, wanted, axis in sizes
+        ):
+            raise InputError(
+                f"The {name} has shape {array.shape}. Give one of shape {self.frame_shape} "
+                f"or {self.shape}."
+            )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def y_axis(self) -> int:
+        """The index of the y axis. The x axis follows it."""
+        return self.axes.rindex("Y")
+
+    @property
+    def leading(self) -> str:
+        """The letters of the axes other than y and x."""
+        return self.axes[: self.y_axis] + self.axes[self.y_axis + 2 :]
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return self.shape[self.y_axis], self.shape[self.y_axis + 1]
+
+    @property
+    def pixel_size(self) -> tuple[float, float]:
+        """A pixel's height and width, in `unit`."""
+        return self.scale[self.y_axis], self.scale[self.y_axis + 1]
+
+    @property
+    def unit(self) -> str:
+        return self.units[self.y_axis + 1]
+
+    @property
+    def has_wcs(self) -> bool:
+        return any(exposure.wcs is not None for exposure in self.exposures)
+
+    @property
+    def frame_axis_choices(self) -> list[int]:
+        """The axes that could hold the frames."""
+        return [i for i, axis in enumerate(self.axes) if axis not in "YX" and self.shape[i] > 1]
+
+    def describe_axis(self, axis: int) -> str:
+        """Such as "axis 0 (T, time, 10 long)"."""
+        letter = self.axes[axis]
+        return f"axis {axis} ({letter}, {AXIS_NAMES[letter]}, {self.shape[axis]} long)"
+
+    def find_frame_axis(self, choice: int | str | None = None) -> int:
+        """The index of the frame axis, from an index, a letter, or else the axes' meanings."""
+        possible = [i for i, axis in enumerate(self.axes) if axis not in "YX"]
+        if not possible or (choice is None and self.axes == "YXS"):
+            raise InputError(
+                f"{self.name} is a single image. Give several frames of the same scene."
+            )
+        if choice is None:
+            found = [i for i in possible if self.axes[i] in "TIQ"]
+            found = [i for i in found if self.shape[i] > 1] or found[:1]
+            if len(found) > 1 and [self.axes[i] for i in found].count("T") == 1:
+                found = [i for i in found if self.axes[i] != "Q"]
+            if len(found) == 1 and self.shape[found[0]] == 1 and self.frame_axis_choices:
+                found = []
+            problem = "does not say which axis holds the frames"
+        else:
+            if isinstance(choice, Integral):
+                found = [i for i in possible if choice in (i, i - len(self.axes))]
+            else:
+                found = [i for i in possible if self.axes[i] == str(choice).upper()]
+            problem = f"has no one frame axis {choice!r}"
+        if len(found) != 1:
+            raise InputError(
+                f"{self.name} {problem}. Choose the frame axis from: "
+                f"{'; '.join(map(self.describe_axis, self.frame_axis_choices or possible))}."
+            )
+        return found[0]
+
+    def select(self, name: str, index: tuple[int | slice, ...]) -> Any:
+        """Part of `data` or a companion, without reading it. `index` has one entry per axis."""
+        array = getattr(self, name)
+        if array is None or len(array.shape) == 2:
+            return array
+        skipped = len(index) - len(array.shape)
+        sizes = zip(index[skipped:], array.shape, self.shape[skipped:], strict=True)
+        part = array[tuple(key if size == full else 0 for key, size, full in sizes)]
+        # Frames that were stored as the colours of one image come last.
+        is_last = self.axes[-1] == "S" and isinstance(index[-1], slice) and part.ndim == 3
+        return np.moveaxis(part, -1, 0) if is_last else part
+
+    def __repr__(self) -> str:
+        return f"<Stack {self.name!r} {self.axes} {self.shape}>"

@@ -1,0 +1,100 @@
+"""How a stack splits into the (frame, y, x) sets that each give one 2D result."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.pipeline.stack import AXIS_NAMES, Exposure, Stack
+
+#: Where a 2D result lies along the output's axes other than y and x.
+Index = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A stack, the index of its frame axis, and the number of frames to a window, if any."""
+
+    stack: Stack
+    frame_axis: int
+    window: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.window is not None and not (
+            isinstance(self.window, Integral) and 2 <= self.window <= self.frame_count
+        ):
+            raise InputError(
+                f"The window must be a whole number of frames from 2 to {self.frame_count}, "
+                f"not {self.window!r}."
+            )
+
+    @property
+    def frame_count(self) -> int:
+        return self.stack.shape[self.frame_axis]
+
+    @property
+    def length(self) -> int:
+        """How many frames go into each 2D result."""
+        return self.window or self.frame_count
+
+    @property
+    def output_axes(self) -> list[int]:
+        """The stack's axes that the output keeps."""
+        return [i for i in range(len(self.stack.axes)) if self.window or i != self.frame_axis]
+
+    @property
+    def plane_axes(self) -> list[int]:
+        """Those that an `Index` runs along."""
+        return [i for i in self.output_axes if self.stack.axes[i] not in "YX"]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The range of an `Index`."""
+        sizes = list(self.stack.shape)
+        sizes[self.frame_axis] //= self.length
+        return tuple(sizes[axis] for axis in self.plane_axes)
+
+    @property
+    def exposures(self) -> tuple[Exposure, ...]:
+        """One for each frame, or none."""
+        exposures = self.stack.exposures
+        if len(exposures) == 1:
+            return exposures * self.frame_count
+        return exposures if self.frame_axis == 0 else ()
+
+    def frames(self, index: Index) -> range:
+        start = self._along(index).get(self.frame_axis, 0) * self.length
+        return range(start, start + self.length)
+
+    def key(self, index: Index) -> tuple[int | slice, ...]:
+        """What to take from the stack for one 2D result."""
+        frames = self.frames(index)
+        keys = self._along(index) | {self.frame_axis: slice(frames.start, frames.stop)}
+        return tuple(keys.get(axis, slice(None)) for axis in range(len(self.stack.axes)))
+
+    def motion_group(self, index: Index) -> Index:
+        """Equal for results that were exposed together. Windows and stage positions were not."""
+        return tuple(
+            i
+            for axis, i in self._along(index).items()
+            if axis == self.frame_axis or self.stack.axes[axis] in "RTI"
+        )
+
+    def labels(self, index: Index) -> dict[str, int | str]:
+        """Such as `{"window": 3, "channel": "GFP"}`."""
+        labels: dict[str, int | str] = {}
+        for (axis, i), size in zip(self._along(index).items(), self.shape, strict=True):
+            letter, names = self.stack.axes[axis], self.stack.channel_names
+            if axis == self.frame_axis:
+                labels["window"] = i
+            elif size > 1:
+                name = f"axis {axis}" if letter in "QI" else AXIS_NAMES[letter]
+                labels[name] = names[i] if letter == "C" and len(names) == size else i
+        return labels
+
+    def describe(self, index: Index) -> str:
+        """Such as "Window 3, channel GFP"."""
+        text = ", ".join(f"{name} {label}" for name, label in self.labels(index).items())
+        return text[:1].upper() + text[1:]
+
+    def _along(self, index: Index) -> dict[int, int]:
+        return dict(zip(self.plane_axes, index, strict=True))

@@ -1,0 +1,87 @@
+"""Which settings each part of a stack gets, and which plane's motion the others share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from napari_srhyper.cancel import checkpoint
+from napari_srhyper.errors import InputError
+from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.stack_layout import Index, Layout
+
+PER_FRAME = ("psf", "shifts", "noise_variance", "noise_groups")
+SAMPLE_SIDE = 1024
+SAMPLE_FRAMES = 3
+
+
+def for_window(settings: Settings, frames: range, total: int) -> Settings:
+    """The settings for some of a stack's `total` frames.
+
+    What is given per frame may cover the stack, or one window, and then repeats in each.
+    """
+    if len(frames) == total:
+        return settings
+    if outside := [frame for frame in settings.exclude if not 0 <= frame < total]:
+        raise InputError(f"Frame {outside[0]} cannot be excluded: the frames are 0 to {total - 1}.")
+    changes: dict[str, Any] = {
+        name: value[frames.start : frames.stop]
+        for name in PER_FRAME
+        if _length(value := getattr(settings, name)) == total
+    }
+    exclude = [frame - frames.start for frame in settings.exclude if frame in frames]
+    return replace(settings, exclude=exclude, **changes)
+
+
+def following(settings: Settings, leader: Result) -> Settings:
+    """The settings for a plane that was exposed together with `leader`."""
+    if not finds_motion(settings):
+        return settings
+    # Where the leader left a frame out, it did not find that frame's position.
+    unplaced = np.flatnonzero(~leader.used).tolist()
+    return replace(settings, shifts=leader.motion, refine=False, exclude=unplaced)
+
+
+def finds_motion(settings: Settings) -> bool:
+    return settings.shifts is None or settings.refine
+
+
+def clearest(layout: Layout, group: Sequence[Index]) -> Index:
+    """The plane of `group` that will register best: the most gradient above its noise."""
+    if len(group) == 1:
+        return group[0]
+    middle = [
+        slice(max(size - SAMPLE_SIDE, 0) // 2, (size + SAMPLE_SIDE) // 2)
+        for size in layout.stack.frame_shape
+    ]
+
+    def clarity(index: Index) -> float:
+        checkpoint()
+        frames = layout.stack.select("data", layout.key(index))
+        picked = np.linspace(0, layout.length - 1, SAMPLE_FRAMES).astype(int).tolist()
+        return float(np.median([_clarity(frames[k, *middle]) for k in picked]))
+
+    return max(group, key=clarity)
+
+
+def _clarity(frame: Any) -> float:
+    image = np.array(frame, float)
+    good = np.isfinite(image)
+    if not good.any() or min(image.shape) < 2:
+        return 0.0
+    image[~good] = np.median(image[good])
+    # Hot pixels stay with the sensor, so they must not count as structure.
+    smooth = ndimage.gaussian_filter(ndimage.median_filter(image, 3), 1.0)
+    gradient = sum(np.mean(np.diff(smooth, axis=axis) ** 2) for axis in (0, 1))
+    noise = np.mean(abs(np.diff(np.diff(image, axis=0), axis=1)))
+    return float(gradient / noise**2) if noise else 0.0
+
+
+def _length(value: Any) -> int | None:
+    try:
+        return None if isinstance(value, str) else len(value)
+    except TypeError:
+        return None

@@ -1,0 +1,167 @@
+"""Reconstruct every window, channel and plane of a stack."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import psutil
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.run import steps
+from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.stack import COMPANIONS, Stack
+from napari_srhyper.pipeline.stack_layout import Index, Layout
+from napari_srhyper.pipeline.stack_motion import clearest, finds_motion, following, for_window
+from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
+
+#: Planes with more input and output values than this run one at a time, their tiles in parallel.
+TASK_VALUES = 2**24
+Allocate = Callable[..., Any]
+
+
+def reconstruct_stack(
+    stack: Stack,
+    factor: int = 2,
+    *,
+    frame_axis: int | str | None = None,
+    window: int | None = None,
+    **settings: Any,
+) -> StackResult:
+    """Super-resolve a `Stack`. `settings` are those of `reconstruct`; see `stack_steps`."""
+    chosen = Settings(factor, **settings)
+    return finish(stack_steps(stack, chosen, frame_axis=frame_axis, window=window))
+
+
+def stack_steps(
+    stack: Stack,
+    settings: Settings,
+    *,
+    frame_axis: int | str | None = None,
+    window: int | None = None,
+    allocate: Allocate | None = None,
+) -> Steps[StackResult]:
+    """Reconstruct a stack, yielding `Progress`. Closing the generator cancels the run.
+
+    `frame_axis` is an index or a letter; None takes it from the axes' meanings, or raises.
+    `window` makes a movie, of one image per that many frames. When `settings.shifts` is None,
+    the exposures' WCS gives the starting positions. `allocate` is as in `steps`.
+    """
+    layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
+    if allocate is None:
+        _require_memory(layout, settings)
+    start, grid = settings, None
+    if stack.has_wcs:
+        from napari_srhyper.pipeline import stack_sky  # astropy is slow to import
+
+        on_sky = partial(stack_sky.starting_on_sky, layout, settings)
+        start, grid = yield from run_task(on_sky, "Reading the WCS", 0)
+
+    indices = list(np.ndindex(layout.shape))
+    own = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
+    leader_of = {index: index for index in indices}
+    if finds_motion(start):
+        leader_of = yield from run_task(partial(_leaders, layout), "Comparing the planes", 0)
+    leading = {index: own[index] for index in indices if leader_of[index] == index}
+    share = len(leading) / len(indices)
+    planes = yield from within(_run_planes(layout, leading, allocate), (0, share))
+    rest = {i: following(own[i], planes[leader_of[i]]) for i in indices if i not in leading}
+    planes |= yield from within(_run_planes(layout, rest, allocate), (share, 1))
+
+    result = StackResult(settings, layout, {index: planes[index] for index in indices})
+    if stack.has_wcs:
+        result = replace(result, wcs=stack_sky.wcs_of(result, grid))
+    return replace(result, run_notes=_notes(result, list(leading) if rest else []))
+
+
+def _leaders(layout: Layout) -> dict[Index, Index]:
+    groups = defaultdict(list)
+    for index in np.ndindex(layout.shape):
+        groups[layout.motion_group(index)].append(index)
+    leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    return {index: leaders[key] for key, group in groups.items() for index in group}
+
+
+def _run_planes(
+    layout: Layout, jobs: dict[Index, Settings], allocate: Allocate | None
+) -> Steps[dict[Index, Result]]:
+    def plan(index: Index) -> Callable[..., Steps[Result]]:
+        arrays = {name: layout.stack.select(name, layout.key(index)) for name in COMPANIONS}
+        frames = layout.stack.select("data", layout.key(index))
+        return partial(_plane_steps, layout.describe(index), frames, jobs[index], **arrays)
+
+    results: dict[Index, Result] = {}
+    indices = list(jobs)
+    factor = max((settings.factor for settings in jobs.values()), default=1)
+    values = math.prod(layout.stack.frame_shape) * (layout.length + factor**2)
+    if len(indices) == 1 or values > TASK_VALUES:
+        for n, index in enumerate(indices):
+            span = (n / len(indices), (n + 1) / len(indices))
+            results[index] = yield from within(plan(index)(allocate=allocate), span)
+        return results
+
+    def receive(n: int, result: Result) -> None:
+        results[indices[n]] = result if allocate is None else _stored(result, allocate)
+
+    tasks = [dask.delayed(partial(_finished, plan(index)), traverse=False)() for index in indices]
+    yield from run_tasks(tasks, receive, f"Reconstructing {len(tasks)} images", (0, 1))
+    return results
+
+
+def _plane_steps(label: str, frames: Any, settings: Settings, **arrays: Any) -> Steps[Result]:
+    prefix = f"{label}: " if label else ""
+    try:
+        return (yield from within(steps(frames, settings, **arrays), (0, 1), prefix))
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from error
+
+
+def _finished(start: Callable[[], Steps[Result]]) -> Result:
+    return finish(start())
+
+
+def _stored(result: Result, allocate: Allocate) -> Result:
+    """The same result, with its images moved into what `allocate` gives."""
+    moved = {}
+    for name in ("image", "g_sum", "coverage", "reference_frame", "uncertainty"):
+        if (image := getattr(result, name)) is not None:
+            moved[name] = allocate(image.shape, image.dtype)
+            moved[name][...] = np.asarray(image)
+    return replace(result, **moved)
+
+
+def output_bytes(layout: Layout, settings: Settings) -> int:
+    """About how much room the result's images take."""
+    per_pixel = (3 + settings.uncertainty + settings.draws) * settings.factor**2
+    per_pixel += 1 + settings.residuals * layout.length
+    return 4 * per_pixel * math.prod(layout.stack.frame_shape) * math.prod(layout.shape)
+
+
+def _require_memory(layout: Layout, settings: Settings) -> None:
+    needed, free = output_bytes(layout, settings), psutil.virtual_memory().available
+    if math.prod(layout.shape) > 1 and needed > free:
+        raise InputError(
+            f"The result needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB of memory is free. "
+            "Lower the factor, crop the stack, or use the srhyper command, which works on disk."
+        )
+
+
+def _notes(result: StackResult, leaders: list[Index]) -> tuple[str, ...]:
+    layout, notes = result.layout, []
+    if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
+        notes.append("The three images were taken as frames. Check that they are not colours.")
+    if leaders:
+        more = f" and {len(leaders) - 3} more" if len(leaders) > 3 else ""
+        names = "; ".join(map(layout.describe, leaders[:3]))
+        notes.append(f"The channels and planes share the motion of the clearest: {names}{more}.")
+    if spare := layout.frame_count % layout.length:
+        notes.append(f"The last {spare} of the frames do not fill a window, and were not used.")
+    if layout.stack.has_wcs and result.wcs is None:
+        notes.append("The result has no WCS, since no one frame's WCS describes its grid.")
+    return tuple(notes)

@@ -1,0 +1,98 @@
+"""Celestial coordinates: starting positions from the frames' WCS, and the WCS of the output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from astropy.wcs import WCS, NoConvergence, Sip
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion, Shape, lattice
+from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.stack import Exposure
+from napari_srhyper.pipeline.stack_layout import Layout
+from napari_srhyper.pipeline.stack_result import StackResult
+
+
+def without_tables(wcs: WCS) -> WCS:
+    """A copy that a FITS header alone can hold: no distortion look-up tables."""
+    plain = wcs.deepcopy()
+    plain.cpdis1 = plain.cpdis2 = plain.det2im1 = plain.det2im2 = None
+    return plain
+
+
+def motion_onto(grid: WCS, exposures: Sequence[Exposure], shape: Shape) -> Motion:
+    """Where the exposures' pixels lie among the pixels of `grid`."""
+    points = lattice(shape)
+    mapped = []
+    for frame, exposure in enumerate(exposures):
+        assert exposure.wcs is not None
+        # SkyCoord converts between the headers' coordinate systems, should they differ.
+        sky = exposure.wcs.pixel_to_world(points[:, 1], points[:, 0])
+        try:
+            x, y = sky.to_pixel(grid, mode="all")
+        except NoConvergence as failure:
+            raise _elsewhere(frame, exposure) from failure
+        if not np.isfinite([x, y]).all():
+            raise _elsewhere(frame, exposure)
+        mapped.append(np.stack([y, x], axis=-1))
+    return Motion.from_points(points, np.array(mapped), shape)
+
+
+def _elsewhere(frame: int, exposure: Exposure) -> InputError:
+    return InputError(
+        f"The WCS of {exposure.name or f'frame {frame}'} puts it far from the reference frame, "
+        "or partly off the sky. Remove that file, or ignore the WCS."
+    )
+
+
+def finer(wcs: WCS, factor: int, origin: Sequence[float]) -> WCS:
+    """The WCS of a grid `factor` times finer, which starts at the pixel `origin` (y, x)."""
+    fine = without_tables(wcs)
+    # FITS counts from 1, so the corner of the first pixel is at 0.5 on both grids.
+    fine.wcs.crpix = (wcs.wcs.crpix - 0.5 - np.array(origin)[::-1]) * factor + 0.5
+    if wcs.wcs.has_cd():
+        fine.wcs.cd = wcs.wcs.cd / factor
+    if wcs.wcs.has_pc() or not wcs.wcs.has_cd():
+        fine.wcs.cdelt = wcs.wcs.get_cdelt() / factor
+    if (sip := wcs.sip) is not None:
+        a, b, ap, bp = (
+            None if terms is None else terms * float(factor) ** (1 - sum(np.indices(terms.shape)))
+            for terms in (sip.a, sip.b, sip.ap, sip.bp)
+        )
+        fine.sip = Sip(a, b, ap, bp, fine.wcs.crpix)
+    fine.pixel_shape = None
+    fine.wcs.set()
+    return fine
+
+
+def starting_on_sky(layout: Layout, settings: Settings) -> tuple[Settings, WCS | None]:
+    """Settings that start from the frames' WCS, and the WCS of the grid that they then fix."""
+    exposures = layout.exposures
+    if settings.shifts is not None or not exposures or any(e.wcs is None for e in exposures):
+        return settings, None
+    kept = [k for k in range(len(exposures)) if k not in settings.exclude] or [0]
+    anchor = kept[0] if settings.reference not in kept else settings.reference
+    if len({id(exposure.wcs) for exposure in exposures}) == 1:
+        return settings, None
+    grid = without_tables(exposures[anchor].wcs)
+    # An excluded frame may point anywhere.
+    placed = [exposures[k if k in kept else anchor] for k in range(len(exposures))]
+    motion = motion_onto(grid, placed, layout.stack.frame_shape)
+    if abs(motion.coefficients - motion.coefficients[anchor]).max() < NEGLIGIBLE_PIXELS:
+        return settings, None  # one header copied to every frame says nothing of their motion
+    return replace(settings, shifts=motion, refine=True), grid
+
+
+def wcs_of(result: StackResult, grid: WCS | None) -> WCS | None:
+    """The output's WCS: from the `grid` of the starting positions, or the reference frame's."""
+    if grid is not None:
+        return finer(grid, result.settings.factor, result.origin)
+    layout = result.layout
+    if not layout.exposures or len(set(map(layout.motion_group, result.planes))) > 1:
+        return None
+    plane = result.first
+    wcs, motion = layout.exposures[plane.reference].wcs, plane.motion[[plane.reference]]
+    if wcs is None or abs(motion.coefficients[:, :, 1:]).sum() > NEGLIGIBLE_PIXELS:
+        return None
+    return finer(wcs, result.settings.factor, result.origin - motion.shifts[0])
