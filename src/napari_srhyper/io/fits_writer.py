@@ -87,8 +87,9 @@ def _coordinates(result: StackResult) -> fits.Header:
 
 
 def _table(name: str, columns: dict[str, list[Any]]) -> fits.BinTableHDU:
-    arrays = [np.array([_text(value) for value in column]) for column in columns.values()]
-    return fits.BinTableHDU(np.rec.fromarrays(arrays, names=list(columns)), name=name)
+    arrays = {key: np.array([_text(value) for value in column]) for key, column in columns.items()}
+    record = np.dtype([(key, array.dtype) for key, array in arrays.items()])
+    return fits.BinTableHDU(np.rec.fromarrays(list(arrays.values()), record), name=name)
 
 
 def _text(value: Any) -> Any:

@@ -57,7 +57,7 @@ def load_shifts(path: PathLike, stack: Stack | None = None) -> np.ndarray | Moti
             raise InputError("It has a header, but no row of shifts.")
         sizes = stack.pixel_size if stack else (1.0, 1.0)
         shifts = np.empty((len(rows), 2))
-        for axis, (index, heading) in enumerate(columns):
+        for axis, (index, _) in enumerate(columns):
             for k, row in enumerate(rows):
                 value, unit = _number(row, index, names[index])
                 unit = unit or units[axis] or units[1 - axis] or NO_UNIT
@@ -106,7 +106,7 @@ def _split(text: str) -> tuple[list[str], list[Row]]:
 
 def _heading(name: str) -> _Heading | None:
     text = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).replace("Δ", "d ").lower()
-    words = []
+    words: list[str] = []
     for word in re.findall(r"[^\W\d_]+|[°″]", text):
         glued = _GLUED.fullmatch(word)
         words += filter(None, glued.groups()) if glued else [word]

@@ -157,10 +157,11 @@ def _read_planes(
 
 def _decode(page: Any, inside: int, image: tuple[int, ...], rows: slice, columns: slice) -> Any:
     plane = np.unravel_index(inside, page.shape[: page.ndim - len(image)])
+    key: Any = (*map(int, plane), rows, columns)
     is_whole = (rows.stop - rows.start, columns.stop - columns.start) == image[:2]
     if is_whole or page.size <= WHOLE_PAGE_VALUES:
-        return page.asarray()[*plane, rows, columns]
+        return page.asarray()[key]
     import zarr  # slow to import
 
     with page.aszarr() as store:
-        return zarr.open_array(store, mode="r")[*map(int, plane), rows, columns]
+        return zarr.open_array(store, mode="r")[key]

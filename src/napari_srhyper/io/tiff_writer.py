@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_srhyper.errors import InputError
 from napari_srhyper.io.bands import bands, meaning_of_values, stored_images
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.settings_file import settings_text
@@ -45,8 +44,6 @@ def ome_axes(leading: str) -> str:
     for i, letter in enumerate(letters):
         if letter not in "TCZ" or letter in letters[:i]:
             free = [x for x in ("CTZ" if letter in "SE" else "TZC") if x not in letters]
-            if not free:
-                raise InputError(f"OME-TIFF cannot hold the axes {leading}YX. Save as FITS.")
             letters[i] = free[0]
     return "".join(letters) + "YX"
 

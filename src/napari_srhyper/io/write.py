@@ -6,7 +6,7 @@ from pathlib import Path
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replacing
 from napari_srhyper.pipeline.result import Result
-from napari_srhyper.pipeline.stack import Stack
+from napari_srhyper.pipeline.stack_layout import Layout
 from napari_srhyper.pipeline.stack_result import StackResult
 
 _PER_AREA = re.compile(r"\bsr\b|arcsec|arcmin|deg|beam|^K$", re.IGNORECASE)
@@ -20,7 +20,7 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
     divides them by `factor²`, so that a star's pixels sum to what they do in a frame.
     """
     result = StackResult.of(result) if isinstance(result, Result) else result
-    check_output(path, result.source, flux=flux)
+    check_output(path, result.layout, flux=flux)
     with replacing(path) as draft:
         if format_of(path, WRITE_SUFFIXES) == "FITS":
             from napari_srhyper.io.fits_writer import write_fits
@@ -32,16 +32,16 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
             write_tiff(draft, result, flux)
 
 
-def check_output(path: PathLike, source: Stack, *, flux: bool = False) -> None:
+def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:
     """Raise now for what would stop `write` after a long run."""
     if format_of(path, WRITE_SUFFIXES) is None:
         raise InputError(f"{path}: End the name in .fits for FITS, or in .ome.tif for OME-TIFF.")
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
-    if not Path(path).parent.is_dir():
-        raise InputError(f"{path}: The folder {Path(path).parent} does not exist. Create it first.")
-    if flux and _PER_AREA.search(source.value_unit):
+    if format_of(path, WRITE_SUFFIXES) == "TIFF" and len(layout.shape) > 3:
+        raise InputError(f"{path}: OME-TIFF holds three axes besides y and x. Save as FITS.")
+    if flux and _PER_AREA.search(layout.stack.value_unit):
         raise InputError(
-            f"The frames are in {source.value_unit}, a surface brightness that does not depend "
-            "on the pixel size. Save them without the flux option."
+            f"The frames are in {layout.stack.value_unit}, a surface brightness that does not "
+            "depend on the pixel size. Save them without the flux option."
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import dask.array as da
 import numpy as np
 
 from napari_srhyper.errors import InputError
@@ -49,7 +50,7 @@ class Stack:
     Attributes
     ----------
     data
-        A numpy or dask array, or anything that is sliced like one.
+        A numpy, masked, dask, zarr or HDF5 array.
     axes
         One letter of `AXIS_NAMES` per axis, ending in "YX", or "YXS" for RGB. By default the
         leading axes are "Q", unnamed.
@@ -84,6 +85,8 @@ class Stack:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name in ("data", *COMPANIONS):
+            object.__setattr__(self, name, _sliceable(getattr(self, name)))
         count = len(self.shape)
         if count < 2 or 0 in self.shape:
             raise InputError(f"{self.name} has shape {self.shape}, so it holds no image.")
@@ -202,3 +205,10 @@ class Stack:
 
     def __repr__(self) -> str:
         return f"<Stack {self.name!r} {self.axes} {self.shape}>"
+
+
+def _sliceable(array: Any) -> Any:
+    """An array whose slices cost nothing, unlike those of zarr and HDF5."""
+    if hasattr(array, "chunks") and not isinstance(array, da.Array):
+        return da.from_array(array, name=False)
+    return array if array is None or hasattr(array, "shape") else np.asarray(array)

@@ -130,12 +130,12 @@ class StackResult:
     @property
     def table(self) -> dict[str, list[Any]]:
         """`Result.table` for all planes, with alpha. Frames are counted through the whole stack."""
-        columns = defaultdict(list)
+        columns: dict[str, list[Any]] = defaultdict(list)
         names = [exposure.name for exposure in self.layout.exposures]
         for index, plane in self.planes.items():
             frames = self.layout.frames(index)
             labels = self.layout.labels(index)
-            part = {name: [label] * len(frames) for name, label in labels.items()}
+            part: dict[str, Any] = {name: [label] * len(frames) for name, label in labels.items()}
             part |= plane.table | {"frame": list(frames), "alpha": [plane.alpha] * len(frames)}
             if len(set(names)) > 1:
                 part["source"] = [names[frame] for frame in frames]

@@ -1,0 +1,120 @@
+"""The `srhyper` command's options. Nothing heavy loads until they have been read."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.pipeline.settings import CORRECTIONS, EXTENTS, MAX_FACTOR, METHODS, Settings
+
+CORRECTION_HELP = {
+    "outliers": "reject hot pixels, cosmic rays and trails",
+    "bad_frames": "leave out blank, repeated and unrelated frames",
+    "levels": "fit a gain and an offset per frame",
+    "photon_noise": "let the noise grow with brightness",
+    "frame_blur": "fit blur that differs between frames",
+    "rotation": "fit rotation and scale",
+}
+PSF_HELP = (
+    "none, gaussian:FWHM, airy:FWHM, moffat:FWHM[,BETA], disk:RADIUS, "
+    "microscope:WAVELENGTH_NM,NA[,PIXEL_UM], telescope:WAVELENGTH_NM,DIAMETER_M[,PIXEL_ARCSEC], "
+    "stars, likelihood, or a FITS or TIFF file (default: none, the sensor pixel only)"
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def index_or_letter(text: str) -> int | str:
+    return text if text.isalpha() else int(text)
+
+
+def frame_numbers(text: str) -> list[int]:
+    """Such as "0,4-6"."""
+    spans = [[int(end) for end in span.split("-", 1)] for span in text.split(",")]
+    if not all(span[0] <= span[-1] < 10**6 for span in spans):
+        raise ValueError(text)
+    return [frame for span in spans for frame in range(span[0], span[-1] + 1)]
+
+
+def make_parser() -> Parser:
+    # An option that is not given is absent, so that a settings file or a default decides.
+    parser = Parser(
+        prog="srhyper",
+        usage="%(prog)s INPUT... -o OUTPUT [--factor L] [options]",
+        description="Turn shifted frames of one scene into a super-resolved image. "
+        "Lengths are in input pixels, and frames count from 0.",
+        argument_default=argparse.SUPPRESS,
+    )
+    switch = argparse.BooleanOptionalAction
+
+    add = parser.add_argument_group("files").add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="FITS, TIFF or PNG files, or folders")
+    add("-o", "--output", type=Path, required=True, help="ends in .fits or .ome.tif")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    add("--flux", action="store_true", help="write flux per output pixel, not surface brightness")
+    add("--table", type=Path, metavar="CSV", help="also save the frame table")
+    add("--settings", type=Path, metavar="JSON", help="start from saved settings")
+    add("--save-settings", type=Path, metavar="JSON", help="save the settings of this run")
+    add("--extension", metavar="HDU", help="the FITS extension to read: 1, SCI or SCI,2")
+    add("--mask", type=Path, metavar="FILE", help="an image that is not zero at bad pixels")
+    add("--dark", type=Path, metavar="FILE", help="an image to subtract from each frame")
+    add("--flat", type=Path, metavar="FILE", help="an image to divide each frame by")
+
+    add = parser.add_argument_group("reconstruction").add_argument
+    add("--factor", type=int, metavar="L", help=f"1 to {MAX_FACTOR} (default: {Settings.factor})")
+    add("--method", choices=METHODS, help=f"default: {Settings.method}")
+    add("--psf", help=PSF_HELP)
+    add("--psf-pixel-size", type=float, metavar="SIZE", help="of a PSF file that does not state it")
+    add("--psf-includes-pixel", action="store_true", help="the PSF file holds the pixel's blur")
+    add("--output-psf", metavar="PSF", help="give the scene as this PSF would show it")
+    add("--uncertainty", action=switch, help="also write a standard deviation per pixel")
+    add("--resolution", action=switch, help="measure the resolution on two halves of the frames")
+
+    add = parser.add_argument_group("frames and positions").add_argument
+    add("--frame-axis", type=index_or_letter, metavar="AXIS", help="an index, or a letter like T")
+    add("--window", type=int, metavar="N", help="make a movie, of one image per N frames")
+    add("--shifts", metavar="SOURCE", help="estimate (default), grid, or a CSV file with dy and dx")
+    add("--refine", action=switch, help="take the given shifts only as a start")
+    add("--ignore-wcs", action="store_true", help="neither start from the WCS nor write it")
+    add("--reference", type=int, metavar="FRAME", help="the frame whose place and levels are kept")
+    add("--exclude", type=frame_numbers, metavar="FRAMES", help="leave out frames, such as 0,4-6")
+    add("--extent", choices=EXTENTS, help=f"the area to cover (default: {Settings.extent})")
+
+    add = parser.add_argument_group("sensor and smoothness").add_argument
+    add("--fill-factor", type=float, metavar="SHARE", help="the sensitive share of a pixel's area")
+    add("--saturation", type=float, metavar="VALUE", help="the level at which pixels clip")
+    add("--alpha", type=float, help="fix the smoothness")
+    add("--alpha-scale", type=float, metavar="TIMES", help="multiply the smoothness")
+    add("--noise-variance", type=float, metavar="VALUE", help="fix the noise")
+    add("--noise-groups", choices=("frame", "shared"), help="a noise level per frame, or one")
+
+    add = parser.add_argument_group("corrections, each on by default").add_argument
+    for name in CORRECTIONS:
+        add(f"--{name.replace('_', '-')}", action=switch, help=CORRECTION_HELP[name])
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    options = vars(make_parser().parse_intermixed_args(arguments))
+    try:
+        from napari_srhyper.command import run
+
+        run(options)
+    except (InputError, OSError, MemoryError) as error:
+        message = " ".join(str(error).splitlines()) or "Out of memory. Lower the factor."
+        print(f"srhyper: error: {message}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("srhyper: cancelled", file=sys.stderr)
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+"""What the `srhyper` command does with its options."""
+
+from contextlib import closing
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from napari_srhyper.cli import PSF_HELP
+from napari_srhyper.errors import InputError
+from napari_srhyper.io.files import blamed_on, format_of
+from napari_srhyper.io.psf_file import read_psf
+from napari_srhyper.io.read import read, read_image
+from napari_srhyper.io.scratch import scratch
+from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
+from napari_srhyper.io.shift_file import load_shifts
+from napari_srhyper.io.tables import save_table
+from napari_srhyper.io.units import convert
+from napari_srhyper.io.write import check_output, write
+from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
+from napari_srhyper.pipeline.settings import MEASURED_PSFS, Settings
+from napari_srhyper.pipeline.stack import NO_UNIT, Stack
+from napari_srhyper.pipeline.stack_layout import Layout
+from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.pipeline.stack_run import output_bytes, stack_steps
+from napari_srhyper.pipeline.tasks import Steps
+
+Options = dict[str, Any]
+FORMULAS: dict[str, Any] = {
+    "gaussian": GaussianPSF,
+    "airy": AiryPSF,
+    "moffat": MoffatPSF,
+    "disk": DiskPSF,
+}
+#: Each instrument's PSF, the name of its aperture, and the unit of its pixel size.
+OPTICS: dict[str, tuple[Any, str, str]] = {
+    "microscope": (AiryPSF.from_microscope, "numerical_aperture", "um"),
+    "telescope": (AiryPSF.from_telescope, "diameter_m", "arcsec"),
+}
+
+
+def run(options: Options) -> None:
+    """`options` holds only what was given on the command line."""
+    output, flux = options["output"], "flux" in options
+    _protect_files(options)
+    stack = _stack(options)
+    settings, frame_axis, window = _settings(options, stack)
+    layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
+    check_output(output, layout, flux=flux)
+    with scratch(output.parent, output_bytes(layout, settings)) as allocate:
+        result = _with_progress_bar(
+            stack_steps(stack, settings, frame_axis=frame_axis, window=window, allocate=allocate)
+        )
+        _protect_files(options)  # a file may have appeared during the run
+        write(output, result, flux=flux)
+    if "table" in options:
+        save_table(options["table"], result)
+    if "save_settings" in options:
+        save_settings(options["save_settings"], settings, frame_axis, window)
+    print(_aligned(result.table), "", *map(result.summary, result.planes), sep="\n")
+    print(*(f"Note: {note}" for note in result.notes), f"Wrote {output}", sep="\n")
+
+
+def _protect_files(options: Options) -> None:
+    sources = [options.get(name) for name in ("mask", "dark", "flat", "psf", "output_psf")]
+    taken = {Path(path).resolve() for path in (*options["inputs"], *filter(None, sources))}
+    for path in filter(None, map(options.get, ("output", "table", "save_settings"))):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is also an input or another output. Choose another name.")
+        if path.exists() and "overwrite" not in options:
+            raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: The folder {path.parent} does not exist. Create it first.")
+        taken.add(path.resolve())
+
+
+def _stack(options: Options) -> Stack:
+    stack = read(options["inputs"], extension=options.get("extension"))
+    if "ignore_wcs" in options:
+        stack = replace(stack, exposures=tuple(replace(e, wcs=None) for e in stack.exposures))
+    flagged = stack.mask
+    for name in ("dark", "flat", "mask"):
+        if name in options:
+            with blamed_on(options[name], "an image"):
+                image: Any = read_image(options[name])
+                stack = replace(stack, **{name: image != 0 if name == "mask" else image})
+    if "mask" in options and flagged is not None:
+        colours = stack.axes.endswith("S") and stack.mask.ndim == 2
+        stack = replace(stack, mask=flagged | (stack.mask[..., None] if colours else stack.mask))
+    return stack
+
+
+def _settings(options: Options, stack: Stack) -> SavedSettings:
+    saved = (
+        load_settings(options["settings"]) if "settings" in options else SavedSettings(Settings())
+    )
+    given = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    if {"psf_pixel_size", "psf_includes_pixel"} & set(options) and not format_of(
+        given.get("psf", "")
+    ):
+        raise InputError("--psf-pixel-size and --psf-includes-pixel need a file after --psf.")
+    for name in given.keys() & {"psf", "output_psf"}:
+        given[name] = _psf(given[name], stack, options if name == "psf" else {})
+    if given.get("shifts") == "estimate":
+        given["shifts"] = None
+    elif given.get("shifts", "grid") != "grid":
+        given["shifts"] = load_shifts(given["shifts"], stack)
+    # No file holds the residuals, and they are as large as the input.
+    return SavedSettings(
+        replace(saved.settings, residuals=False, **given),
+        options.get("frame_axis", saved.frame_axis),
+        options.get("window", saved.window),
+    )
+
+
+def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
+    if format_of(text):
+        size, includes_pixel = options.get("psf_pixel_size"), "psf_includes_pixel" in options
+        return read_psf(text, pixel_size=size, includes_pixel=includes_pixel, stack=stack)
+    if text in ("none", *MEASURED_PSFS):
+        return None if text == "none" else text
+    kind, _, rest = text.lower().partition(":")
+    try:
+        numbers = [float(number) for number in rest.split(",")]
+        return _from_optics(kind, stack, *numbers) if kind in OPTICS else FORMULAS[kind](*numbers)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{text!r} is not a PSF. Use {PSF_HELP}.") from error
+
+
+def _from_optics(
+    kind: str, stack: Stack, wavelength: float, aperture: float, pixel: float | None = None
+) -> PSF:
+    make, aperture_name, unit = OPTICS[kind]
+    if pixel is None and stack.unit == NO_UNIT:
+        raise InputError(f"The frames state no pixel size. Add it to the PSF, in {unit}.")
+    pixel = convert(stack.pixel_size[1], stack.unit, unit) if pixel is None else pixel
+    return make(wavelength_nm=wavelength, **{aperture_name: aperture, f"pixel_size_{unit}": pixel})
+
+
+def _with_progress_bar(steps: Steps[StackResult]) -> StackResult:
+    shape = "{percentage:3.0f}%|{bar:20}| {elapsed} {desc}"
+    with closing(steps), tqdm(total=1, bar_format=shape, leave=False, disable=None) as bar:
+        while True:
+            try:
+                step = next(steps)
+            except StopIteration as stop:
+                return stop.value
+            bar.n = step.fraction
+            bar.set_description_str(step.message)
+
+
+def _aligned(table: dict[str, list[Any]]) -> str:
+    def cell(name: str, value: Any) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        spec = "z.3f" if name in ("dy", "dx", "rotation") else "z.4g"
+        return format(value, spec) if isinstance(value, float) else str(value)
+
+    columns = []
+    for name, values in table.items():
+        cells = [name, *(cell(name, value) for value in values)]
+        justify = str.ljust if isinstance(values[0], str) else str.rjust
+        width = max(map(len, cells))
+        columns.append([justify(text, width) for text in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
