@@ -1,5 +1,6 @@
 """Small image filters that the estimators share. They work on the last two axes."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -16,27 +17,30 @@ def robust_sigma(values: np.ndarray) -> float:
     return float(MAD_TO_SIGMA * np.median(sample)) or float(np.sqrt(np.mean(sample**2)))
 
 
-def neighbours(image: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's predecessor and successor along an axis, mirrored at the ends."""
-    moved = image.swapaxes(axis, -1)
-    edge = min(1, moved.shape[-1] - 1)
-    ends = (np.take(image, [edge], axis), np.take(image, [-1 - edge], axis))
+def neighbours(image: np.ndarray, axis: int, step: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels `step` before and after each one along an axis, mirrored at the ends."""
+    length = image.shape[axis]
+    inwards = np.minimum(np.arange(1, step + 1), length - 1)
+    ends = image.take(inwards[::-1], axis), image.take(length - 1 - inwards, axis)
     longer = np.concatenate([ends[0], image, ends[1]], axis).swapaxes(axis, -1)
-    return longer[..., :-2].swapaxes(axis, -1), longer[..., 2:].swapaxes(axis, -1)
+    return longer[..., :length].swapaxes(axis, -1), longer[..., 2 * step :].swapaxes(axis, -1)
 
 
-def over_3x3(combine: Callable[..., np.ndarray], image: np.ndarray) -> np.ndarray:
+def over_3x3(combine: Callable[..., np.ndarray], image: np.ndarray, step: int = 1) -> np.ndarray:
     """Reduce each pixel's 3 x 3 neighbourhood with a ufunc such as `np.maximum`."""
     for axis in (-2, -1):
-        before, after = neighbours(image, axis)
+        before, after = neighbours(image, axis, step)
         image = combine(combine(before, after), image)
     return image
 
 
-def despiked(image: np.ndarray) -> np.ndarray:
-    """Without single bad pixels, rows and columns: a median of three along each axis."""
-    for axis in (-2, -1):
-        before, after = neighbours(image, axis)
+def despiked(image: np.ndarray, steps: tuple[int, ...] = (1,)) -> np.ndarray:
+    """Without single bad pixels, rows and columns: a median of three along each axis.
+
+    Growing `steps` remove larger spots, at a small fraction of a median filter's cost.
+    """
+    for step, axis in itertools.product(steps, (-2, -1)):
+        before, after = neighbours(image, axis, step)
         image = np.minimum(np.maximum(image, np.minimum(before, after)), np.maximum(before, after))
     return image
 

@@ -89,7 +89,7 @@ class Fit:
         )
         self.weights = Weights(patch, self.calibration, "outliers" in self.allowed)
         self.weights.screen(self.calibration)
-        self._look(patch.aligned_mean(self.weights.values))
+        self._look(patch.first_guess(self.weights.values))
 
     def _in_scene_units(self, variances: np.ndarray, calibration: Calibration) -> np.ndarray:
         return variances if self.given.variances is None else variances / calibration.gains**2
@@ -170,7 +170,7 @@ class Fit:
                 self._recut()
         return float(moved)
 
-    def _interior(self) -> np.ndarray:
+    def interior(self) -> np.ndarray:
         """`(window, y, x)` weights of the cells where the periodic traces hold."""
         counts = self.patch.valid.sum(1, dtype=np.float32)
         inner = over_3x3(np.add, counts) >= 0.7 * 9 * counts.max()
@@ -182,7 +182,7 @@ class Fit:
 
     def _update_hyperparameters(self) -> float:
         """Returns the largest relative change."""
-        calibration, grid, interior = self.calibration, self.patch.grid, self._interior()
+        calibration, grid, interior = self.calibration, self.patch.grid, self.interior()
         pixels = np.einsum("wkyx,wyx->k", self.weights.counted, interior).astype(float)
         squares = self.weights(self.scene.residuals) * self.scene.residuals
         misfits = np.einsum("wkyx,wyx->k", squares, interior) * calibration.variances
@@ -227,7 +227,7 @@ class Fit:
 
     def _fit_noise_law(self) -> bool:
         calibration, before = self.calibration, self.calibration.law
-        interior = self._interior()[:, None]
+        interior = self.interior()[:, None]
         chosen = np.flatnonzero(self.weights.counted & (interior > 0))
         brightness = (self.patch.values - self.scene.residuals).take(chosen)
         shares = np.broadcast_to(interior, self.patch.values.shape).take(chosen)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_srhyper.estimate.filters import over_3x3, robust_sigma
+from napari_srhyper.estimate.filters import despiked, over_3x3, robust_sigma
 
 POINTS = 3000
 SMOOTHING = 0.9
@@ -18,8 +18,8 @@ class Features:
     """An image without its background, with its extremes compressed and its aliasing smoothed."""
 
     def __init__(self, image: np.ndarray) -> None:
-        detail = image - ndimage.uniform_filter(image, BACKGROUND)
-        # Twice, since a bright spot would otherwise leave a dark box that counts as much as it.
+        # A bright spot in the background would leave a dark box that counts for more than it.
+        detail = image - ndimage.uniform_filter(despiked(image, (2,)), BACKGROUND)
         limit = np.float32(4 * robust_sigma(detail) + 1e-12)
         detail = np.arcsinh(detail / limit)
         self.image = ndimage.gaussian_filter(detail, SMOOTHING, truncate=2.5)

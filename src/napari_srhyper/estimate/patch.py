@@ -106,13 +106,17 @@ class Patch:
         factor, (height, width) = self.grid.factor, self.windows.shape
         return images[..., PAD * factor :, PAD * factor :][..., : height * factor, : width * factor]
 
-    def aligned_mean(self, weights: np.ndarray) -> np.ndarray:
-        """The spectra of a first, soft image that is continued smoothly into the pad."""
+    def mean(self, weights: np.ndarray) -> np.ndarray:
+        """The frames' mean in each cell of the grid, continued smoothly into gaps and the pad."""
         if self.saturated is not None:
             weights = weights + self.saturated * np.float32(1e-3)
         total = self.padded(weights.sum(1))
         sums = self.padded(np.einsum("wkyx,wkyx->wyx", weights, self.values))
-        coarse = fft.rfft2(filled(sums / np.maximum(total, 1e-30), total > 0), norm="ortho")
+        return filled(sums / np.maximum(total, 1e-30), total > 0)
+
+    def first_guess(self, weights: np.ndarray) -> np.ndarray:
+        """The spectra of `mean` on the output grid."""
+        coarse = fft.rfft2(self.mean(weights), norm="ortho")
         (height, width), factor = self.grid.shape, self.grid.factor
         rows, columns = np.arange(-((height - 1) // 2), (height + 1) // 2), (width + 1) // 2
         fy, fx = self.grid.fy[rows, None], self.grid.fx[:columns]

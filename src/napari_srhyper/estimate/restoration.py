@@ -39,7 +39,7 @@ class Restoration:
             self.solve(MOST_STEPS)
 
     def restart(self) -> None:
-        spectra = self.patch.aligned_mean(self.weights.values)
+        spectra = self.patch.first_guess(self.weights.values)
         self.scene = Scene(spectra, self.patch.values - self.camera.forward(spectra))
 
     def solve(self, most_steps: int) -> None:

@@ -11,7 +11,7 @@ FEWEST_WINDOWS = 4
 SIDES = (20, 28, 36, 48)  # with the pad, sizes that the FFT likes
 
 
-def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int) -> Windows:
+def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int, side: int = 0) -> Windows:
     """About `cells` input pixels of what `crop`, which is `motion[frame]`, shows.
 
     Windows are drawn in proportion to their detail, which registration needs, and carry the
@@ -22,7 +22,7 @@ def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int) -> Window
     low, high = np.ceil(shifts.max(0)).astype(int), shape + np.floor(shifts.min(0)).astype(int)
     if shape.prod() <= cells or (high - low < 0.6 * shape).any():
         low, high = np.zeros(2, int), shape
-    side = max([SIDES[0], *(n for n in SIDES if n * n * FEWEST_WINDOWS <= cells)])
+    side = side or max([SIDES[0], *(n for n in SIDES if n * n * FEWEST_WINDOWS <= cells)])
     size = np.minimum(side, high - low)
     counts = (high - low) // size
     if shape.prod() <= cells or counts.prod() * size.prod() <= cells:

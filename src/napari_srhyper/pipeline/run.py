@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_srhyper.model.block_kernels import invert_blocks
 from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
-from napari_srhyper.pipeline.calibrate import calibrate
 from napari_srhyper.pipeline.inputs import checked
+from napari_srhyper.pipeline.measure import calibrate_with_psf, resolution_of
 from napari_srhyper.pipeline.papers_method import run_published
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
@@ -72,19 +72,23 @@ def steps(
     if settings.method == "published":
         return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
     message = f"Aligning the frames and estimating their noise{first_time}"
-    found = yield from run_task(partial(calibrate, inputs), message, 0.0)
+    found = yield from run_task(partial(calibrate_with_psf, inputs), message, 0.0)
     calibration = replace(found.calibration, alpha=found.calibration.alpha * settings.alpha_scale)
     origin, shape = output_extent(calibration.motion, settings.extent)
     if allocate is None and shape != inputs.frames.shape:
         require_room(inputs, shape)
+    resolution = None
+    if settings.resolution:
+        work = partial(resolution_of, inputs, found)
+        resolution = yield from run_task(work, "Measuring the resolution", 0.15)
     assembly = Assembly(inputs, found, shape, allocate or np.empty)
     tiles, tasks = tiles_of(origin, shape, calibration), []
     for tile in tiles:
         low, high = tile.windows.reach(calibration.motion)
         part = found.frames.part(low.min((0, 1)), high.max((0, 1)))
-        work = partial(restore_tile, part, calibration, found.reference, tile, settings)
-        tasks.append(dask.delayed(work, pure=False, traverse=False)())
+        restore = partial(restore_tile, part, calibration, found.reference, tile, settings)
+        tasks.append(dask.delayed(restore, pure=False, traverse=False)())
     yield from run_tasks(
         tasks, lambda i, part: assembly.add(tiles[i], part), "Solving for the image", (0.2, 1.0)
     )
-    return assembly.result(origin, None)
+    return assembly.result(origin, resolution)

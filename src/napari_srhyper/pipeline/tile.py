@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_srhyper.estimate.adaptive import Adaptation
 from napari_srhyper.estimate.calibration import Calibration
 from napari_srhyper.estimate.filters import filled, over_3x3
 from napari_srhyper.estimate.frames import Frames
 from napari_srhyper.estimate.g_sum import g_sum
 from napari_srhyper.estimate.patch import Patch, per_frame
 from napari_srhyper.estimate.restoration import Restoration
+from napari_srhyper.estimate.uncertainty import Errors
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tiling import Tile, scaled
 
@@ -36,29 +38,19 @@ def restore_tile(
     patch = Patch(frames, calibration, tile.windows)
     restoration = Restoration(patch, calibration, settings.outliers)
     grid, weights = patch.grid, restoration.weights
-    response = 1.0 if settings.output_psf is None else settings.output_psf.otf(grid.fy, grid.fx)
-
-    def shown(spectra: np.ndarray) -> np.ndarray:
-        return patch.inside(grid.image((spectra * response).astype(np.complex64, copy=False)))
-
-    counted = weights.counted
-    usable = patch.valid & ~weights.rejected
-    offsets = restoration.camera.offsets
-    images = {
-        "image": shown(restoration.scene.spectra)[0],
-        "g_sum": g_sum(
-            patch.values[0], usable[0], offsets[0] if patch.warped else offsets, grid.factor
-        ),
-    }
+    images = _images(restoration, settings, seed=abs(tile.windows.corners[0]))
+    counted, usable = weights.counted, patch.valid & ~weights.rejected
+    offsets = restoration.camera.offsets[0 if patch.warped else ...]
+    images["g_sum"] = g_sum(patch.values[0], usable[0], offsets, grid.factor)
+    images = {name: image[..., *scaled(tile.source, grid.factor)] for name, image in images.items()}
     near = usable[0].any(0)
-    images = {
-        name: image[(..., *scaled(tile.source, grid.factor))] for name, image in images.items()
-    }
     if not near[tile.source].all():
         for _ in range(BRIDGED):
             near = over_3x3(np.logical_or, near)
         far = ~near[tile.source].repeat(grid.factor, 0).repeat(grid.factor, 1)
         images["image"][far] = 0
+        if settings.uncertainty:
+            images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)  # the frames' spread
     if (gaps := np.isnan(images["g_sum"])).any():
         images["g_sum"][gaps] = images["image"][gaps]
     core = np.zeros(tile.windows.shape, bool)
@@ -80,3 +72,28 @@ def restore_tile(
         rejected,
         residuals,
     )
+
+
+def _images(restoration: Restoration, settings: Settings, seed: np.ndarray) -> dict[str, np.ndarray]:
+    """The image of the chosen method, with its errors if they are wanted."""
+    grid, adaptive = restoration.grid, settings.method == "adaptive"
+    wants_errors = settings.uncertainty or settings.draws
+    if adaptive or wants_errors:
+        adaptation = Adaptation(restoration, settings.alpha_scale)
+    if adaptive:
+        adaptation.run()
+    response, spectrum = 1.0, restoration.scene.spectra[0]
+    if settings.output_psf is not None:
+        response = settings.output_psf.otf(grid.fy, grid.fx)
+        spectrum = (spectrum * response).astype(np.complex64)
+    images = {"image": grid.image(spectrum)}
+    if wants_errors:
+        adaptation.estimate()
+        # One global smoothness also keeps noise where the scene has no detail.
+        dof = adaptation.dof if adaptive else np.maximum(adaptation.dof, adaptation.sar_dof)
+        errors, rng = Errors(adaptation, dof, response), np.random.default_rng(seed)
+        if settings.uncertainty:
+            images["uncertainty"] = errors.deviation()
+        if settings.draws:
+            images["draws"] = images["image"] + [errors.draw(rng) for _ in range(settings.draws)]
+    return {name: restoration.patch.inside(image) for name, image in images.items()}

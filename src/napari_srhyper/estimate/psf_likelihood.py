@@ -1,0 +1,52 @@
+"""The width of a Gaussian PSF by maximum likelihood under the SAR prior."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from napari_srhyper.estimate.fit import TRACE_SHAPE, Fit
+from napari_srhyper.model.grid import Grid, grid_of
+from napari_srhyper.model.psf import PSF, GaussianPSF
+
+#: In input pixels. Beyond these a blur cannot be told from a smooth scene.
+WIDTHS = (0.15, 0.4, 0.6, 0.8, 1.0, 1.2, 1.45)
+
+
+def likeliest_psf(fit_with: Callable[[PSF], Fit]) -> tuple[PSF | None, str]:
+    """The PSF, or None when the data cannot decide, and a sentence that says which."""
+    previous = None
+    for width in WIDTHS:
+        fit = fit_with(GaussianPSF(width))
+        if not fit.aliased():
+            break
+        slope = _slope(fit)
+        if slope <= 0:
+            if previous is None:
+                return None, "The frames are likeliest with no optical blur, so none was undone."
+            narrower, rise = previous
+            fwhm = float(np.sqrt(narrower**2 + (width**2 - narrower**2) * rise / (rise - slope)))
+            return GaussianPSF(fwhm), (
+                f"The likeliest PSF is a Gaussian of FWHM {fwhm:.2f} input pixels. Blur in the "
+                "scene itself counts towards it, so check the image for rings."
+            )
+        previous = width, slope
+    return None, (
+        "The frames cannot decide the PSF's width, since a smooth scene would look the same. "
+        "No optical blur was undone. Give the PSF if you know it."
+    )
+
+
+def _slope(fit: Fit) -> float:
+    """The derivative of the log-likelihood by the PSF's variance, at the best alpha and beta."""
+
+    def sensitivity(grid: Grid) -> np.ndarray:
+        return -2 * np.pi**2 * (grid.fy[:, None] ** 2 + grid.fx**2)
+
+    calibration, grid, interior = fit.calibration, fit.patch.grid, fit.interior()
+    change = fit.camera.forward(fit.scene.spectra * sensitivity(grid).astype(np.float32))
+    fits_better = np.einsum("wkyx,wkyx,wyx->", change, fit.weights(fit.scene.residuals), interior)
+    small = grid_of(TRACE_SHAPE, grid.factor)
+    prior = calibration.alpha * small.laplacian**2
+    resolved = 1 - prior * calibration.blocks(small).posterior(prior, calibration.betas).variances()
+    log_determinant = small.mean(resolved * sensitivity(small)) * interior.sum() * grid.factor**2
+    return float(fits_better - log_determinant)

@@ -1,0 +1,108 @@
+"""Measure resolution on two halves of the frames that share no noise."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from napari_srhyper.estimate.calibration import Calibration
+from napari_srhyper.estimate.filters import filled, high_pass
+from napari_srhyper.estimate.frames import Frames
+from napari_srhyper.estimate.patch import Patch, Windows
+from napari_srhyper.estimate.resolution import THRESHOLD, Resolution
+from napari_srhyper.estimate.restoration import Restoration
+from napari_srhyper.model.grid import Grid, grid_of
+
+RINGS_PER_CYCLE = 32
+
+
+def measure_resolution(
+    frames: Frames, calibration: Calibration, windows: Windows, find_outliers: bool
+) -> Resolution:
+    """The halves are solved under the SAR prior, whatever the method.
+
+    An adaptive prior would sharpen both halves alike, and that agreement is no evidence.
+    """
+    images, means = [], []
+    for first in (0, 1):
+        half = calibration[np.arange(first, len(calibration), 2)]
+        patch = Patch(frames, half, windows)
+        restoration = Restoration(patch, half, find_outliers)
+        images.append(patch.inside(patch.grid.image(restoration.scene.spectra)))
+        means.append(_aligned_mean(restoration))
+    per_cycle = min(RINGS_PER_CYCLE, max(min(windows.shape) // 2, 2))
+    frequencies, ours, chance = _correlation(images, calibration.factor, per_cycle)
+    _, theirs, _ = _correlation(means, 1, per_cycle)
+    limit = _unaliased_limit(calibration)
+    ours[frequencies > limit] = 0
+    return Resolution(
+        frequencies,
+        ours,
+        np.pad(theirs, (0, len(ours) - len(theirs))),
+        _period(frequencies, ours, chance, limit),
+        _period(frequencies, theirs, chance, 0.5),
+    )
+
+
+def _aligned_mean(restoration: Restoration) -> np.ndarray:
+    """The frames, interpolated onto one grid of their own pixel size and averaged."""
+    patch, offsets = restoration.patch, restoration.camera.offsets
+    counted = restoration.weights.counted
+    values, cells = filled(patch.values, counted), np.indices(patch.windows.shape)
+    total = np.zeros_like(values[:, 0])
+    for w, k in np.ndindex(values.shape[:2]):
+        places = cells - (offsets[w, k] if patch.warped else offsets[k, :, None, None])
+        total[w] += ndimage.map_coordinates(values[w, k], places, mode="nearest") * counted[w, k]
+    return filled(total / np.maximum(counted.sum(1), 1), counted.any(1))
+
+
+def _rings(grid: Grid, per_cycle: int) -> np.ndarray:
+    return (np.hypot(grid.fy[:, None], grid.fx) * per_cycle + 0.5).astype(int)
+
+
+def _correlation(
+    pair: list[np.ndarray], factor: int, per_cycle: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each ring's frequency and correlation, and the correlation that chance rarely exceeds."""
+    count, height, width = pair[0].shape
+    taper = np.outer(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) ** 2 for n in (height, width)))
+    # Flattening the spectrum first keeps strong low frequencies from leaking into every ring.
+    a, b = (fft.rfft2(high_pass(image.astype(float)) * taper) for image in pair)
+    rings = _rings(Grid((height // factor, width // factor), factor), per_cycle).ravel()
+    size = per_cycle * factor // 2 + 1
+    cross, power_a, power_b = (
+        np.bincount(rings, (u * v.conj()).real.sum(0).ravel(), size)[1:size]
+        for u, v in ((a, b), (a, a), (b, b))
+    )
+    independent = count * np.bincount(rings, minlength=size)[1:size] / 2  # the taper halves them
+    correlation = cross / np.sqrt(power_a * power_b + 1e-300)
+    return np.arange(1, size) / per_cycle, correlation, np.tanh(3 / np.sqrt(independent + 1))
+
+
+def _unaliased_limit(calibration: Calibration) -> float:
+    """The frequency up to which the shifts tell aliases apart.
+
+    Halves with the same shifts agree on their aliases too, which would pass for detail.
+    """
+    if not calibration.motion.is_translation:
+        return calibration.factor / 2
+    grid = grid_of((32, 32), calibration.factor)
+    weak = 1e-6 * calibration.betas.sum() * grid.laplacian**2 * grid.factor**2
+    resolved = 1 - weak * calibration.blocks(grid).posterior(weak, calibration.betas).variances()
+    rings = _rings(grid, 32)
+    for ring in range(16, 16 * grid.factor):
+        if np.mean(resolved[rings == ring] > 0.5) < 0.5:
+            return ring / 32 if ring > 18 else 0.5
+    return grid.factor / 2
+
+
+def _period(
+    frequencies: np.ndarray, correlation: np.ndarray, chance: np.ndarray, limit: float
+) -> float:
+    """The period at which the curve first falls below the threshold, once it beats chance."""
+    above = np.flatnonzero(correlation > np.maximum(chance[: len(correlation)], THRESHOLD))
+    if len(above) < 2 or above[0] > len(correlation) / 2:
+        return np.inf
+    last = above[0] + np.argmax(np.append(correlation[above[0] :], 0) < THRESHOLD) - 1
+    if last + 1 == len(correlation):
+        return float(1 / min(frequencies[last], limit))
+    pair = [last + 1, last]
+    return float(1 / min(np.interp(THRESHOLD, correlation[pair], frequencies[pair]), limit))

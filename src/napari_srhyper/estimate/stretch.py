@@ -1,0 +1,45 @@
+"""A brightness scale that is linear on the sky and compressed above it.
+
+Stars, beads and filaments are steep in brightness but gentle on this scale, and a dark ring around
+them is a large step on it. Where the scene dips as much as it rises, the scale is almost linear.
+"""
+
+import numpy as np
+
+from napari_srhyper.estimate.filters import despiked, over_3x3
+from napari_srhyper.model.stencils import smoothed
+
+#: Steps of the filters that find the sky and the dips below it: about 15 input pixels across.
+STEPS = (1, 2, 4)
+#: The scale follows brightness to this power, from `KNEE` dips above the sky.
+POWER = np.float32(1 / 3)
+KNEE = 3.0
+#: Deconvolution deepens dips, so the floor lies this many of them below the sky.
+FLOOR = 1.7
+
+
+def enlarged(cells: np.ndarray, factor: int) -> np.ndarray:
+    """A map on input-sized cells, smoothly on the output grid."""
+    return smoothed(cells.repeat(factor, 1).repeat(factor, 0), factor / 2)
+
+
+class Stretch:
+    """Made from the aligned mean, which has no rings."""
+
+    def __init__(self, mean: np.ndarray, factor: int) -> None:
+        sky, darkest = despiked(mean, STEPS), mean
+        for step in STEPS:
+            darkest = over_3x3(np.minimum, darkest, step)
+        self.sky = enlarged(smoothed(sky, 2), factor)
+        self.span = KNEE * (enlarged(smoothed(sky - darkest, 2), factor) + np.float32(1e-4))
+
+    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`image` on this scale, and the tangent `slope * f + intercept` to the scale there.
+
+        Below the floor the tangent is that of the floor, so rings do not excuse themselves.
+        """
+        above = np.maximum((image - self.sky) / self.span, np.float32(-FLOOR / KNEE))
+        root = np.exp(np.log(above + 1) * POWER)
+        slope = root / (above + 1)
+        stretched = self.sky + self.span * (root - 1) / POWER
+        return stretched, slope, stretched - slope * (self.sky + self.span * above)
