@@ -11,7 +11,7 @@ from napari_srhyper.cli import PSF_HELP
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on, format_of
 from napari_srhyper.io.psf_file import read_psf
-from napari_srhyper.io.read import read, read_image
+from napari_srhyper.io.read import is_result, read, read_image
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
@@ -66,7 +66,8 @@ def _protect_files(options: Options) -> None:
     sources = [options.get(name) for name in ("mask", "dark", "flat", "psf", "output_psf")]
     taken = {Path(path).resolve() for path in (*options["inputs"], *filter(None, sources))}
     for path in filter(None, map(options.get, ("output", "table", "save_settings"))):
-        if path.resolve() in taken:
+        is_frame = path.exists() and path.resolve().parent in taken and format_of(path)
+        if path.resolve() in taken or (is_frame and not is_result(path)):
             raise InputError(f"{path} is also an input or another output. Choose another name.")
         if path.exists() and "overwrite" not in options:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")

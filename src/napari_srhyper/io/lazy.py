@@ -49,7 +49,7 @@ class Planes:
     @classmethod
     def constant(cls, value: float, like: Planes, dtype: Any) -> Planes:
         image = [len(axis) for axis in like.inner]
-        return cls.of(_Constant(value), like.numbers.shape, image, dtype)
+        return cls.of(_Constant(value, tuple(image)), like.numbers.shape, image, dtype)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,10 +98,10 @@ class Planes:
 @dataclass(frozen=True)
 class _Constant:
     value: float
+    image: tuple[int, ...]
 
     def __call__(self, numbers: Sequence[int], rows: slice, columns: slice) -> Iterator[np.ndarray]:
-        shape = (rows.stop - rows.start, columns.stop - columns.start)
-        return (np.broadcast_to(self.value, shape) for _ in numbers)
+        return (np.broadcast_to(self.value, self.image)[rows, columns] for _ in numbers)
 
 
 class FileArray(da.Array):

@@ -45,7 +45,7 @@ def read(paths: PathLike | Iterable[PathLike], *, extension: int | str | None = 
         strays = [file for file, stack in opened.items() if _is_stray(stack)]
         strays = strays if len(strays) < len(opened) else []
         stacks |= {file: stack for file, stack in opened.items() if file not in strays}
-        skipped += others + strays
+        skipped += sorted(others + strays)
     stack = _joined(stacks) if len(stacks) > 1 else next(iter(stacks.values()))
     if len(given) == 1:
         stack = replace(stack, name=str(given[0]))
@@ -64,6 +64,11 @@ def read(paths: PathLike | Iterable[PathLike], *, extension: int | str | None = 
 def read_image(path: PathLike) -> np.ndarray:
     """The values of one file, such as a mask, a dark or a flat."""
     return np.asarray(read(path).data)
+
+
+def is_result(path: Path) -> bool:
+    """Whether `write` made this file."""
+    return _open(path, None)[0].exposures[0].header.get("CREATOR") == CREATOR
 
 
 def _open(path: Path, extension: int | str | None) -> tuple[Stack, set[Path]]:

@@ -125,6 +125,8 @@ def _build(kind: Any, values: dict[str, Any]) -> Any:
         if isinstance(known[name], bool) != isinstance(value, bool):
             must = "must" if isinstance(known[name], bool) else "cannot"
             raise InputError(f"{name} is {json.dumps(value)}, but it {must} be true or false.")
+        if isinstance(known[name], tuple) and not isinstance(value, list):
+            raise InputError(f"{name} is {json.dumps(value)}, but it must be a list.")
     if absent := [name for name in known if known[name] is MISSING and name not in values]:
         raise InputError(f"Its {kind.__name__} needs {' and '.join(absent)}.")
     return kind(**{name: _decode(value) for name, value in values.items()})

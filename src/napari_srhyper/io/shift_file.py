@@ -1,12 +1,13 @@
 """Shifts from any table that names a dy and a dx column."""
 
 import csv
+import json
 import re
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import PathLike, blamed_on
@@ -17,6 +18,8 @@ from napari_srhyper.pipeline.stack import NO_UNIT, Stack
 
 MAX_BYTES = 2**25
 MAX_TITLE_LINES = 100
+#: Characters, and then patterns for columns that are aligned with spaces.
+_SEPARATORS = ("\t", ";", ",", "|", r"\s{2,}", r"\s+(?![\s(\[])")
 _AXIS_WORDS = {"y": "y", "row": "y", "x": "x", "col": "x", "column": "x"}
 _SHIFT_WORDS = {"d", "delta", "shift", "offset", "off", "drift", "dither", "displacement"}
 _PLACE_WORDS = {"pos", "position", "stage", "mean", "in", "input"}
@@ -47,7 +50,10 @@ def load_shifts(path: PathLike, stack: Stack | None = None) -> np.ndarray | Moti
     with blamed_on(path, "a CSV table"):
         if Path(path).stat().st_size > MAX_BYTES:
             raise InputError(f"It is over {MAX_BYTES >> 20} MB, too large for a table of shifts.")
-        names, rows = _split(str(from_bytes(Path(path).read_bytes()).best() or ""))
+        content = Path(path).read_bytes()
+        text = content.decode(json.detect_encoding(content), "replace")
+        # Outside Unicode, the only letter that matters here is the µ of µm.
+        names, rows = _split(text.replace("\N{REPLACEMENT CHARACTER}m", "um"))
         columns = [_find(names, axis) for axis in "yx"]
         units = [heading.unit for _, heading in columns]
         below = [known_unit(_cell(rows[0], i).strip("()[]")) for i, _ in columns] if rows else []
@@ -72,36 +78,41 @@ def load_shifts(path: PathLike, stack: Stack | None = None) -> np.ndarray | Moti
 
 def _split(text: str) -> tuple[list[str], list[Row]]:
     """The header and the numbered rows below it, split as the header is."""
-    lines = text.splitlines()
-    for start, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for delimiter in "\t;,| ":
+    lines, found = text.splitlines(), None
+    for (start, line), separator in product(enumerate(lines[:MAX_TITLE_LINES]), _SEPARATORS):
+        names = _cells([line.lstrip("# ")], separator)[0]
+        columns = {i: h.axis for i, name in enumerate(names) if (h := _heading(name))}
+        if set(columns.values()) != {"y", "x"}:
+            continue
+        rows = [
+            (number, row)
+            for number, row in enumerate(_cells(lines[start + 1 :], separator), start + 2)
+            if any(row) and row != names and not row[0].startswith("#")
+        ]
+        found = names, rows, separator
+        # A title may mention x and y too, but it has no numbers or units right under them.
+        below = [_cell(row, i) for row in rows[:1] for i in columns]
+        if any(_NUMBER.fullmatch(cell) or known_unit(cell.strip("()[]")) for cell in below):
+            break
+    if found is None:
+        raise InputError(
+            'No line names the columns, so their order is unknown. Add a header, such as "dy,dx".'
+        )
+    names, rows, separator = found
+    for number, row in rows:
+        if any(row[len(names) :]) or (len(separator) > 1 and len(row) < len(names)):
+            raise InputError(
+                f"Line {number} has {len(row)} values under {len(names)} column names. "
+                "Separate the columns by semicolons, or by commas if the decimals have points."
+            )
+    return names, rows
 
-            def cells(lines: list[str], delimiter: str = delimiter) -> list[list[str]]:
-                if delimiter == " ":
-                    lines = [" ".join(re.sub(r"\s+([(\[])", r"\1", x).split()) for x in lines]
-                table = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
-                return [[cell.strip() for cell in row] for row in table]
 
-            names = cells([line.lstrip("# ")])[0]
-            if {heading.axis for heading in map(_heading, names) if heading} != {"y", "x"}:
-                continue
-            rows = [
-                (number, row)
-                for number, row in enumerate(cells(lines[start + 1 :]), start + 2)
-                if any(row) and row != names and not row[0].startswith("#")
-            ]
-            if rows and len(rows[0][1]) < 2:
-                continue  # a title that happens to mention x and y
-            for number, row in rows:
-                if any(row[len(names) :]):
-                    raise InputError(
-                        f"Line {number} has {len(row)} values under {len(names)} column names. "
-                        "With decimal commas, separate the columns by semicolons."
-                    )
-            return names, rows
-    raise InputError(
-        'No line names the columns, so their order is unknown. Add a header, such as "dy,dx".'
-    )
+def _cells(lines: list[str], separator: str) -> list[list[str]]:
+    if len(separator) > 1:
+        lines, separator = [re.sub(separator, "\t", line.strip()) for line in lines], "\t"
+    table = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in table]
 
 
 def _heading(name: str) -> _Heading | None:

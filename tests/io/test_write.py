@@ -1,0 +1,118 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from numpy.testing import assert_allclose, assert_array_equal
+from star_fields import sky_wcs
+
+import napari_srhyper as sr
+from napari_srhyper.pipeline.stack import Exposure
+from napari_srhyper.pipeline.stack_layout import Layout
+
+AWKWARD = ("GFP 'µ' 50%20", '=1+1 <b>&"x"</b>\n' + "long " * 20 + "end")
+
+
+@pytest.fixture
+def plane(result):
+    """A result with an uncertainty, and a corner that no frame saw."""
+    coverage = result.coverage.copy()
+    coverage[:2, :4] = 0
+    return replace(result, coverage=coverage, uncertainty=np.full_like(result.image, 8))
+
+
+def spread(plane, axes, leading, window=None, **calibration):
+    """A stack's result whose planes are `plane` times 1, 2, 3..."""
+    shape = (*leading, 40, 48) + (3,) * axes.endswith("S")
+    layout = Layout(sr.Stack(np.zeros(shape), axes, **calibration), 0, window)
+    indices = enumerate(np.ndindex(layout.shape), 1)
+    planes = {index: replace(plane, image=plane.image * n) for n, index in indices}
+    return sr.StackResult(plane.settings, layout, planes)
+
+
+def seen(result, name="image"):
+    return np.where(result.array("coverage") > 0, result.array(name), np.nan)
+
+
+@pytest.mark.parametrize("flux", [False, True])
+def test_fits_holds_the_image_first_then_errors_coverage_frames_and_settings(tmp_path, plane, flux):
+    header = {"OBJECT": "M13", "BUNIT": "adu", "MAGZERO": 25.0, "EXPNUM": 3}
+    result = spread(plane, "IYX", [6], value_unit="adu", exposures=(Exposure(header=header),))
+    sr.write(tmp_path / "a.fits", replace(result, wcs=sky_wcs((80, 96))), flux=flux)
+    with fits.open(tmp_path / "a.fits") as hdus:
+        hdus.verify("exception")
+        assert [hdu.name for hdu in hdus] == ["PRIMARY", "ERR", "COVERAGE", "FRAMES", "SETTINGS"]
+        assert_allclose(hdus[0].data, seen(result) / (4 if flux else 1))
+        assert_allclose(hdus["ERR"].data, seen(result, "uncertainty") / (4 if flux else 1))
+        assert_array_equal(hdus["COVERAGE"].data, plane.coverage)
+        assert_array_equal(hdus["FRAMES"].data["dx"], plane.shifts[:, 1])
+        assert json.loads(hdus["SETTINGS"].data["json"][0])["method"] == "sar"
+        written = hdus[0].header
+        assert (written["OBJECT"], written["BUNIT"]) == ("M13", "adu")
+        assert written["SRVALUES"].startswith("flux" if flux else "surface brightness")
+        assert ("MAGZERO" in written) == flux
+        assert written["CRVAL1"] == hdus["ERR"].header["CRVAL1"] == 150
+    again = sr.read(tmp_path / "a.fits")
+    assert (again.axes, again.has_wcs, again.value_unit) == ("YX", True, "adu")
+    assert np.nanmax(again.variance) == (4 if flux else 64)
+
+
+@pytest.mark.parametrize("name", ["a.ome.tif", "A.FITS"])
+def test_a_movie_of_two_channels_reopens_with_its_calibration(tmp_path, plane, monkeypatch, name):
+    monkeypatch.setattr("napari_srhyper.io.bands.BAND_VALUES", 3000)
+    units = ("s", "pixel", "micrometer", "µm")
+    result = spread(
+        plane, "TCYX", [18, 2], 6, scale=(2, 1, 0.3, 0.2), units=units, channel_names=AWKWARD
+    )
+    sr.write(tmp_path / name, result)
+    again = sr.read(tmp_path / name)
+    assert (again.axes, again.units) == ("TCYX", ("s", "pixel", "um", "um"))
+    assert again.scale == pytest.approx((12, 1, 0.15, 0.1))
+    assert [x.split() for x in again.channel_names] == [x.split() for x in AWKWARD]
+    assert_array_equal(again.data, seen(result))
+
+
+def test_ome_tiff_holds_the_image_first_then_errors_coverage_frames_and_settings(tmp_path, plane):
+    sr.write(tmp_path / "a.tif", plane)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        assert [series.name for series in tiff.series] == ["image", "uncertainty", "coverage"]
+        assert_array_equal(tiff.asarray(), np.where(plane.coverage, plane.image, np.nan))
+        assert_array_equal(tiff.series[2].asarray(), plane.coverage)
+        assert "PhysicalSizeX" not in tiff.ome_metadata
+        annotations = tifffile.xml2dict(tiff.ome_metadata)["OME"]["StructuredAnnotations"]
+    frames, settings = (comment["Value"] for comment in annotations["CommentAnnotation"])
+    assert frames.startswith("frame,used,dy,dx")
+    assert json.loads(settings)["factor"] == 2
+
+
+@pytest.mark.parametrize("name", ["a.ome.tif", "a.fits"])
+def test_colours_and_angular_pixels_reopen(tmp_path, plane, name):
+    units = ("pixel", "arcsec", "arcsec", "pixel")
+    result = spread(plane, "IYXS", [6], scale=(1, 5, 5, 1), units=units)
+    sr.write(tmp_path / name, result)
+    again = sr.read(tmp_path / name)
+    assert (again.pixel_size, again.unit) == ((2.5, 2.5), "arcsec")
+    assert_array_equal(again.data, np.moveaxis(seen(result), -1, 0))
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path, plane, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "a.fits").write_text("earlier")
+    monkeypatch.setattr("napari_srhyper.io.fits_writer.full_table", full_disk)
+    with pytest.raises(sr.InputError, match=r"a.fits cannot be written: No space"):
+        sr.write(tmp_path / "a.fits", plane)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_what_cannot_be_written_is_refused(tmp_path, plane):
+    with pytest.raises(sr.InputError, match="End the name in"):
+        sr.write(tmp_path / "a.png", plane)
+    with pytest.raises(sr.InputError, match="MJy/sr, a surface brightness"):
+        sr.write(tmp_path / "a.fits", spread(plane, "IYX", [6], value_unit="MJy/sr"), flux=True)
+    with pytest.raises(sr.InputError, match="Save as FITS"):
+        sr.write(tmp_path / "a.tif", spread(plane, "TRCZYX", [12, 2, 2, 2], 6))
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,167 @@
+import io
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from numpy.testing import assert_allclose
+from star_fields import SHIFTS, burst, sky_wcs
+
+import napari_srhyper as sr
+from napari_srhyper.cli import main, make_parser
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    metadata = {"axes": "TYX", "PhysicalSizeX": 0.4}
+    tifffile.imwrite("in.tif", burst(), ome=True, metadata=metadata)
+
+
+def srhyper(line):
+    return main([*line.split(), "--method", "sar"])
+
+
+def test_help_loads_no_numerics_and_offers_every_setting_that_files_can_hold():
+    command = [sys.executable, "-X", "importtime", "-m", "napari_srhyper.cli", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "numpy" not in done.stderr
+    for name in {field.name for field in fields(sr.Settings)} - {"residuals", "draws"}:
+        assert f"--{name.replace('_', '-')}" in done.stdout
+
+
+def test_the_manual_lists_every_option():
+    manual = (Path(__file__).parents[1] / "docs" / "command-line.md").read_text("utf-8")
+    for action in make_parser()._actions[2:]:
+        assert any(f"`{option}" in manual for option in action.option_strings), action.dest
+
+
+def test_a_two_channel_series_comes_back_at_half_the_pixel_size(capsys):
+    metadata = {"axes": "TCYX", "PhysicalSizeX": 0.2, "Channel": {"Name": ["GFP", "RFP"]}}
+    tifffile.imwrite("two.ome.tif", np.stack([burst(), burst(seed=1)], 1), metadata=metadata)
+    assert main(["two.ome.tif", "--factor", "2", "-o", "out.ome.tif"]) == 0
+    out = sr.read("out.ome.tif")
+    assert (out.shape, out.channel_names) == ((2, 80, 96), ("GFP", "RFP"))
+    assert (out.pixel_size, out.unit) == ((0.1, 0.1), "um")
+    printed = capsys.readouterr()
+    assert {"channel", "dy", "dx", "beta", "alpha"} <= set(printed.out.splitlines()[0].split())
+    assert printed.err == ""
+
+
+def test_saved_settings_repeat_the_run_and_options_override_them():
+    settings = sr.Settings(3, sr.GaussianPSF(1.0), SHIFTS, method="sar", alpha_scale=2.0)
+    sr.save_settings("widget.json", settings)
+    assert main(["in.tif", "--settings", "widget.json", "-o", "a.fits"]) == 0
+    assert_allclose(fits.getdata("a.fits"), sr.reconstruct(burst(), **vars(settings)).image)
+    line = "in.tif --settings widget.json --factor 2 --shifts estimate --no-levels --exclude 1,3-4"
+    assert srhyper(f"{line} --window 6 --save-settings used.json -o b.fits") == 0
+    used, _, window = sr.load_settings("used.json")
+    assert (used.factor, used.shifts, used.levels, used.exclude) == (2, None, False, (1, 3, 4))
+    assert (used.psf, used.alpha_scale, window) == (settings.psf, 2, 6)
+
+
+@pytest.mark.parametrize(
+    ("text", "psf"),
+    [
+        ("moffat:1.2,3", sr.MoffatPSF(1.2, 3)),
+        (
+            "microscope:520,0.8",
+            sr.AiryPSF.from_microscope(
+                wavelength_nm=520, numerical_aperture=0.8, pixel_size_um=0.4
+            ),
+        ),
+        (
+            "telescope:800,2.4,0.1",
+            sr.AiryPSF.from_telescope(wavelength_nm=800, diameter_m=2.4, pixel_size_arcsec=0.1),
+        ),
+    ],
+)
+def test_psfs_by_name(text, psf):
+    assert srhyper(f"in.tif --psf {text} --save-settings used.json -o a.fits") == 0
+    used = sr.load_settings("used.json").settings.psf
+    assert (type(used), vars(used)) == (type(psf), pytest.approx(vars(psf)))
+
+
+def test_the_saved_table_gives_the_shifts_of_a_second_run():
+    assert srhyper("in.tif --table frames.csv -o a.fits") == 0
+    assert srhyper("in.tif --shifts frames.csv -o b.fits") == 0
+    assert_allclose(fits.getdata("b.fits", "FRAMES")["dx"], fits.getdata("a.fits", "FRAMES")["dx"])
+
+
+def test_dark_flat_and_mask_join_the_files_own_flags():
+    dark, flat = np.random.default_rng(0).uniform(0.5, 1.5, (2, 40, 48))
+    flags, mask = np.zeros((2, 40, 48), np.uint8)
+    flags[5:12, 5:12] = mask[25:32, 25:32] = 4
+    for name, image in (("dark", 50 * dark), ("flat", flat), ("mask", mask)):
+        fits.writeto(f"{name}.fits", image)
+    for k, frame in enumerate(burst() * flat + 50 * dark):
+        header = sky_wcs((40, 48), 40 * k).to_header()  # wrong, and so ignored
+        hdus = [fits.PrimaryHDU(frame, header), fits.ImageHDU(flags, name="DQ")]
+        fits.HDUList(hdus).writeto(f"{k}.fits")
+    inputs = " ".join(f"{k}.fits" for k in range(6))
+    options = "--dark dark.fits --flat flat.fits --mask mask.fits --ignore-wcs"
+    assert srhyper(f"{inputs} {options} -o a.fits") == 0
+    raw = burst() * flat + 50 * dark
+    expected = sr.reconstruct(raw, method="sar", dark=50 * dark, flat=flat, mask=(flags | mask) > 0)
+    image = fits.getdata("a.fits")
+    assert np.isnan(image[[17, 57], [17, 57]]).all()
+    assert_allclose(image, np.where(expected.coverage, expected.image, np.nan), rtol=1e-5)
+
+
+def test_a_large_run_goes_through_the_disk_and_leaves_only_its_output(monkeypatch):
+    assert srhyper("in.tif -o a.tif") == 0
+    monkeypatch.setattr("napari_srhyper.io.read.EAGER_BYTES", 0)
+    monkeypatch.setattr("napari_srhyper.io.scratch.MEMORY_BYTES", 0)
+    assert srhyper("in.tif -o b.tif") == 0
+    assert_allclose(tifffile.imread("b.tif"), tifffile.imread("a.tif"), atol=0.01)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "b.tif", "in.tif"]
+
+
+def test_nothing_is_overwritten_unless_told(capsys):
+    Path("a.fits").write_text("earlier")
+    assert srhyper("in.tif -o a.fits") == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert Path("a.fits").read_text() == "earlier"
+    assert srhyper("in.tif -o a.fits --overwrite") == 0
+    assert fits.getdata("a.fits").shape == (80, 96)
+
+
+def test_a_terminal_gets_a_progress_bar(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    assert srhyper("in.tif -o a.fits") == 0
+    assert "%|" in terminal.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("gone.fits -o a.fits", "gone.fits: No such file"),
+        ("in.tif -o in.tif --overwrite", "also an input"),
+        (". -o in.tif --overwrite", "also an input"),
+        ("in.tif -o a.jpg", "End the name in"),
+        ("in.tif -o nowhere/a.fits", "does not exist"),
+        ("in.tif -o a.fits --factor 9", "from 1 to 8"),
+        ("in.tif -o a.fits --factor two", "--factor"),
+        ("in.tif -o a.fits --exclude 4-2", "--exclude"),
+        ("in.tif -o a.fits --shifts grid", "need 4 frames"),
+        ("in.tif -o a.fits --shifts gone.csv", "gone.csv"),
+        ("in.tif -o a.fits --psf gauss:1", "not a PSF"),
+        ("in.tif -o a.fits --psf gaussian:-1", "above zero"),
+        ("in.tif -o a.fits --psf-pixel-size 0.5", "need a file"),
+        ("in.tif -o a.fits --frame-axis Z", "Choose the frame axis"),
+        ("in.tif", "--output"),
+    ],
+)
+def test_an_error_is_one_line_and_writes_nothing(capsys, line, cause):
+    with pytest.raises(SystemExit) as stop:
+        sys.exit(srhyper(line))
+    (message,) = capsys.readouterr().err.splitlines()
+    assert stop.value.code in (1, 2)
+    assert message.startswith("srhyper: error: ") and cause in message
+    assert [path.name for path in Path().iterdir()] == ["in.tif"]
