@@ -1,0 +1,1 @@
+"""The napari plugin: the dock widget, and the reader, writer and sample hooks."""

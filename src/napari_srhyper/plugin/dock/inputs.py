@@ -1,0 +1,169 @@
+"""The dock's fields, kept in step with the viewer's layers, and the request that they make."""
+
+from contextlib import suppress
+from typing import Any
+
+from napari.components import ViewerModel
+from napari.layers import Labels
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.io.settings_file import SavedSettings
+from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.stack import AXIS_NAMES, Stack
+from napari_srhyper.plugin.dock.controls import Choice, Form
+from napari_srhyper.plugin.dock.option_forms import NO_WCS
+from napari_srhyper.plugin.dock.psf_form import LAYER
+from napari_srhyper.plugin.dock.settings_form import SettingsForm
+from napari_srhyper.plugin.layers.layer_stack import outline
+from napari_srhyper.plugin.layers.preview import Region
+from napari_srhyper.plugin.layers.request import (
+    Edit,
+    Request,
+    companion_edit,
+    mask_edit,
+    without_wcs,
+)
+from napari_srhyper.plugin.layers.sources import Source, likeliest, own_images, sources_in
+from napari_srhyper.plugin.metadata import OPENED, SUGGESTED_SETTINGS
+
+#: Settings that describe one set of frames, and would silently be wrong for the next.
+OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine")
+
+
+class Inputs(Form):
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._chosen: Source | None = None
+        self._stack: Stack | None = None
+        self.settings = SettingsForm()
+        self.source = self.add(
+            "Layer",
+            Choice(),
+            "The frames: a stack, or several 2D layers. To combine layers of your choice, as "
+            "frames or as channels, select them in the layer list and pick them here.",
+        )
+        self.source.native.setPlaceholderText("Open a stack or a sample")
+        self.frame_axis = self.add(
+            "Frame axis",
+            Choice(),
+            "The axis along which the same scene is exposed again. The others are kept.",
+            lambda: len(self.frame_axis.choices) > 1,
+        )
+        self.source.changed.connect(self._follow_source)
+        self.refresh()
+
+    def follow_layers(self, new: Any = None) -> None:
+        """Offer the viewer's layers. `new` is one that was just added."""
+        frames, psf = self.settings.frames, self.settings.psf
+        images = [("None", None)] + [(layer.name, layer) for layer in own_images(self._viewer)]
+        labels = [(layer.name, layer) for layer in self._viewer.layers if isinstance(layer, Labels)]
+        for field in (*frames.companions.values(), psf.layer):
+            field.offer(images)
+        frames.bad_pixels.offer([("None", None), *labels])
+        set_aside = [field.value for field in frames.companions.values()]
+        sources = sources_in(
+            self._viewer, [*set_aside, psf.kind.value == LAYER and psf.layer.value]
+        )
+        current = self.source.value
+        remaining = (
+            [layer for layer in current.layers if layer in self._viewer.layers] if current else []
+        )
+        if remaining and (current := Source(tuple(remaining))) not in sources:
+            sources.append(current)  # a choice outlasts the selection that it came from
+        choice = likeliest(sources, current if remaining else None, new)
+        self.source.offer([(str(source), source) for source in sources], choice)
+        self.refresh()
+
+    def put(self, choices: SavedSettings) -> None:
+        if choices.frame_axis is not None and self._stack is not None:
+            axis = self._stack.find_frame_axis(choices.frame_axis)
+            if axis in self.frame_axis.choices:
+                self.frame_axis.value = axis
+        self.settings.put(choices.settings)
+        self.settings.frames.window_length.put(choices.window)
+
+    def get(self) -> SavedSettings:
+        axis, stack = self.frame_axis.value, self._stack
+        if len(self.frame_axis.choices) < 2:
+            axis = None
+        elif axis is not None and stack is not None and stack.axes.count(stack.axes[axis]) == 1:
+            axis = stack.axes[axis]  # a letter also fits the file's order of axes
+        return SavedSettings(self.settings.get(), axis, self.settings.frames.window_length.get(int))
+
+    def chosen(self) -> Source:
+        if self.source.value is None:
+            raise InputError(
+                "There is no image. Open a stack of frames, or try one from File > Open Sample."
+            )
+        return self.source.value
+
+    def request(self, region: Region | None = None) -> Request:
+        source = self.chosen()
+        self._follow_calibration()
+        request = Request.of(source, self.get(), edits=self.edits(), region=region)
+        outline(source).find_frame_axis(request.choices.frame_axis)
+        return request
+
+    def edits(self) -> dict[str, Edit]:
+        source, frames = self.chosen(), self.settings.frames
+        edits = {
+            name: companion_edit(name, field.value)
+            for name, field in frames.companions.items()
+            if field.value is not None
+        }
+        if (labels := frames.bad_pixels.value) is not None:
+            edits["mask"] = mask_edit(labels, source, frames.every_frame.value, self._viewer)
+        if self.settings.motion.shifts.value == NO_WCS:
+            edits["ignoring the WCS"] = without_wcs
+        return edits
+
+    def _follow_source(self) -> None:
+        before, self._chosen = self._chosen, self.source.value
+        if self._chosen is None:
+            self._chosen = before  # so that the next source is still compared with it
+        elif before is None or not set(before.layers) & set(self._chosen.layers):
+            self._start_afresh(before, self._chosen)
+        elif before.is_frames:  # frames were added or removed, so their numbers have moved
+            self.settings.change(exclude=(), reference=None)
+        self._stack = None
+        self._follow_calibration()
+
+    def _start_afresh(self, before: Source | None, source: Source) -> None:
+        defaults = Settings()
+        if suggested := source.layers[0].metadata.get(SUGGESTED_SETTINGS):
+            self.settings.put(suggested)
+        elif before and SUGGESTED_SETTINGS in before.layers[0].metadata:
+            self.settings.put(defaults)  # a sample's PSF says nothing of other optics
+        elif before:
+            self.settings.change(**{name: getattr(defaults, name) for name in OF_THESE_FRAMES})
+
+    def _follow_calibration(self) -> None:
+        """Offer the source's axes and pixel size, if they are not those on offer."""
+        before, stack, source = self._stack, None, self.source.value
+        with suppress(InputError):  # it is reported when Reconstruct is pressed
+            stack = source and outline(source)
+        self._stack = stack
+        if not stack or not before or (stack.scale, stack.units) != (before.scale, before.units):
+            self.settings.psf.set_frames(stack)
+        if stack and before and (stack.axes, stack.shape) == (before.axes, before.shape):
+            self.settings.motion.frames = stack
+            return
+        opened = [layer.metadata.get(OPENED) for layer in source.layers] if source else []
+        self.settings.motion.set_frames(stack, any(o and o.stack.has_wcs for o in opened))
+        self.frame_axis.offer([])
+        self.frame_axis.offer(_axis_entries(stack) if stack else [])
+        self.refresh()
+
+
+def _axis_entries(stack: Stack) -> list[tuple[str, int | None]]:
+    """The axis that the metadata name comes first. Where they name none, no axis does."""
+    entries: dict[int | None, str] = {
+        axis: f"Axis {axis}: {AXIS_NAMES[stack.axes[axis]]}, {stack.shape[axis]} long"
+        for axis in stack.frame_axis_choices
+    }
+    try:
+        first = stack.find_frame_axis()
+    except InputError:
+        first = None
+    return [(text, axis) for axis, text in ({first: "Choose..."} | entries).items()]

@@ -1,0 +1,154 @@
+"""The fields behind "Options", one form to a tab. A field is named as its setting is."""
+
+from typing import Any
+
+from magicgui.widgets import CheckBox, LineEdit
+
+from napari_srhyper.pipeline.stack import Stack
+from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
+from napari_srhyper.plugin.dock.psf_form import LOADED
+
+ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
+TABLE, GRID = "From a CSV file", "Regular grid (the papers)"
+
+
+class FramesForm(Form):
+    def __init__(self) -> None:
+        super().__init__()
+        tip = "Frames to leave out, counted from 0, such as: 3, 20-25"
+        self.exclude = self.add("Exclude frames", LineEdit(), tip)
+        self.exclude.native.setPlaceholderText("none")
+        tip = "The result keeps this frame's position and brightness. Frames count from 0."
+        self.reference = self.add("Reference frame", Number(blank="first usable"), tip)
+        tip = "Make a movie, with one super-resolved image for each run of this many frames"
+        self.window_length = self.add("Window (frames)", Number(blank="all frames"), tip)
+        tip = "A Labels layer. Painted pixels of the frames do not reach the result."
+        self.bad_pixels = self.add("Mask", Choice(), tip)
+        self.every_frame = self.add(
+            "",
+            CheckBox(text="On every frame"),
+            "Mask what is painted on any frame in all of them, as for a fault of the sensor",
+            lambda: self.bad_pixels.value and self.bad_pixels.value.ndim > 2,
+        )
+        self.companions = {
+            name: self.add(name.capitalize(), Choice(), tip)
+            for name, tip in {
+                "dark": "An image layer that is subtracted from each frame",
+                "flat": "An image layer of each pixel's sensitivity, which is divided out",
+                "variance": "An image layer of each pixel's noise variance, in frame units squared",
+            }.items()
+        }
+        tip = "Values at or above this only show that the scene is at least so bright"
+        self.saturation = self.add("Saturation (value)", Number(blank="automatic"), tip)
+
+
+class MotionForm(Form):
+    def __init__(self) -> None:
+        super().__init__()
+        self.frames: Stack | None = None
+        self._loaded: Any = None
+        self._has_wcs = False
+        self.shifts = self.add(
+            "Shifts",
+            Choice.of(ESTIMATE),
+            "How the frames' positions are known. Estimation starts from the WCS, if FITS files "
+            "have one. The grid needs factor² frames, row by row.",
+        )
+        self.file = self.add(
+            "Shift table",
+            File("Tables (*.csv *.tsv *.txt);;All (*)"),
+            "Columns dy and dx, in pixels or physical units. A saved frame table will do.",
+            lambda: self.shifts.value == TABLE,
+        )
+        self.refine = self.add(
+            "",
+            CheckBox(text="Refine them"),
+            "Take the given shifts as starting positions, and improve them from the frames",
+            lambda: self.shifts.value in (TABLE, GRID, LOADED),
+        )
+        self.extent = self.add(
+            "Result covers",
+            Choice([("The reference frame", "reference"), ("All that any frame saw", "union")]),
+            "The area of the result. What no frame saw has a coverage of zero.",
+        )
+
+    def set_frames(self, frames: Stack | None, has_wcs: bool) -> None:
+        self.frames, self._has_wcs = frames, has_wcs
+        first = [("From the WCS, refined", ESTIMATE), (NO_WCS, NO_WCS)]
+        entries = first if has_wcs else [(ESTIMATE, ESTIMATE)]
+        kinds = [TABLE, GRID] + [LOADED] * (self._loaded is not None)
+        self.shifts.offer(entries + [(kind, kind) for kind in kinds])
+
+    def put(self, shifts: Any) -> None:
+        self._loaded = None if isinstance(shifts, str) else shifts
+        self.set_frames(self.frames, self._has_wcs)
+        self.shifts.value = ESTIMATE if shifts is None else GRID if self._loaded is None else LOADED
+
+    def get(self) -> Any:
+        if self.shifts.value == TABLE:
+            from napari_srhyper.io.shift_file import load_shifts
+
+            return load_shifts(self.file.get(), self.frames)
+        return {GRID: "grid", LOADED: self._loaded}.get(self.shifts.value)
+
+
+class FaultsForm(Form):
+    def __init__(self) -> None:
+        super().__init__()
+        self.boxes = {
+            name: self.add(
+                label, CheckBox(text=action), f"{tip} Acts only if the data call for it."
+            )
+            for name, (label, action, tip) in {
+                "outliers": ("Outliers", "Reject", "Hot pixels, cosmic rays, passing objects."),
+                "bad_frames": ("Bad frames", "Leave out", "Blank, repeated or unrelated frames."),
+                "levels": ("Changing light", "Match", "Bleaching, exposure, transparency, sky."),
+                "photon_noise": ("Photon noise", "Allow for", "Noise that grows with brightness."),
+                "frame_blur": ("Changing blur", "Allow for", "Seeing or focus that varies."),
+                "rotation": ("Rotation and scale", "Follow", "Frames that turn or stretch."),
+            }.items()
+        }
+
+
+class ModelForm(Form):
+    def __init__(self) -> None:
+        super().__init__()
+        methods = "Adaptive (best)", "One smoothness (fastest)", "As published"
+        self.method = self.add(
+            "Method",
+            Choice(zip(methods, ("adaptive", "sar", "published"), strict=True)),
+            "Adaptive keeps edges and stars sharp. One smoothness is the papers' SAR prior, made "
+            "right for real frames. As published follows the papers, and corrects no faults.",
+        )
+        tip = "Multiplies the smoothness: above 1 is smoother, below 1 sharper and noisier"
+        self.alpha_scale = self.add("Smoothing (times)", Number(), tip)
+        tip = "Fix the papers' smoothness alpha, in 1 / frame units squared"
+        self.alpha = self.add("Alpha (1 / value²)", Number(blank="estimated"), tip)
+        tip = "Fix the noise variance of all frames, in frame units squared"
+        self.noise_variance = self.add("Noise (value²)", Number(blank="estimated"), tip)
+        self.noise_groups = self.add(
+            "Noise level",
+            Choice(),
+            "A noise level for each frame is how spoiled frames are found",
+            lambda: not self.noise_variance.value,
+        )
+        tip = "The share of a sensor pixel's area that sees light, up to 1"
+        self.fill_factor = self.add("Fill factor (of area)", Number(), tip)
+
+
+class OutputForm(Form):
+    def __init__(self) -> None:
+        super().__init__()
+        self.boxes = {
+            name: self.add(label, CheckBox(text="Compute"), tip)
+            for name, (label, tip) in {
+                "resolution": ("Resolution", "Compare two halves of the frames, ring by ring"),
+                "uncertainty": ("Uncertainty", "One standard deviation for each output pixel"),
+                "residuals": ("Residuals", "Each frame minus what the result predicts for it"),
+            }.items()
+        }
+        self.output_psf = self.add(
+            "Output PSF (input px)",
+            Number(blank="sharpest"),
+            "Show the scene through a clean Gaussian of this FWHM, as for photometry",
+        )

@@ -1,0 +1,146 @@
+"""The fields that describe the optical blur."""
+
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import CheckBox
+from napari.layers import Image
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.io.units import ANGLES, LENGTHS, convert, tidy_unit
+from napari_srhyper.model.psf import AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
+from napari_srhyper.pipeline.stack import NO_UNIT, Stack
+from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
+from napari_srhyper.plugin.layers.geometry import full_resolution
+from napari_srhyper.plugin.layers.layer_stack import outline
+from napari_srhyper.plugin.layers.sources import Source
+
+NONE, MICROSCOPE, TELESCOPE = (
+    "None (sensor pixel only)",
+    "From microscope optics",
+    "From telescope optics",
+)
+GAUSSIAN, AIRY, MOFFAT, DISK = "Gaussian", "Airy pattern", "Moffat (seeing)", "Defocus disk"
+STARS, LIKELIHOOD = "Measure on stars or beads", "Fit a Gaussian's width"
+LAYER, FILE, LOADED = "From a layer", "From a file", "As in the loaded settings"
+KINDS = (NONE, GAUSSIAN, AIRY, MOFFAT, DISK, MICROSCOPE, TELESCOPE, STARS, LAYER, FILE, LIKELIHOOD)
+_PLAIN = {NONE: None, STARS: "stars", LIKELIHOOD: "likelihood"}
+_CLASSES: dict[str, Any] = {GAUSSIAN: GaussianPSF, AIRY: AiryPSF, MOFFAT: MoffatPSF, DISK: DiskPSF}
+
+
+class PsfForm(Form):
+    def __init__(self) -> None:
+        super().__init__()
+        self._frames: Stack | None = None
+        self._loaded: Any = None
+        self.kind = self.add(
+            "PSF",
+            Choice.of(*KINDS),
+            "The blur of the optics, which is undone along with that of the sensor pixel. "
+            "If unsure, take none: too narrow a PSF is merely soft, and too wide a one rings.",
+        )
+
+        def add(label: str, field: Any, tip: str, *kinds: str) -> Any:
+            return self.add(label, field, tip, lambda: self.kind.value in kinds)
+
+        tip = "Full width at half maximum of the optics alone, before the sensor pixel"
+        self.fwhm = add("FWHM (input px)", Number(1), tip, GAUSSIAN, AIRY, MOFFAT)
+        tip = "No unit. Smaller values have wider wings."
+        self.beta = add("Moffat beta", Number(MoffatPSF.beta), tip, MOFFAT)
+        self.radius = add("Radius (input px)", Number(1), "Radius of the blur circle", DISK)
+        tip = "The middle of the emission or filter band"
+        self.wavelength = add("Wavelength (nm)", Number(), tip, MICROSCOPE, TELESCOPE)
+        tip = "No unit. It is printed on the objective."
+        self.aperture = add("Numerical aperture", Number(), tip, MICROSCOPE)
+        tip = "In the specimen: the camera's pixel size times the binning, over the magnification"
+        self.micrometres = add("Pixel size (µm)", Number(), tip, MICROSCOPE)
+        tip = "Of the primary mirror or lens. Under seeing, measure the PSF on stars instead."
+        self.diameter = add("Diameter (m)", Number(), tip, TELESCOPE)
+        self.arcseconds = add("Pixel size (arcsec)", Number(), "One pixel, on the sky", TELESCOPE)
+        tip = "An image of a point, or a focus series. It is cropped, centred and normalised."
+        self.layer = add("PSF layer", Choice(), tip, LAYER)
+        self.file = add("PSF file", File("FITS or TIFF (*.fit* *.fts *.tif*);;All (*)"), tip, FILE)
+        self.sampling = add(
+            "Its pixel (input px)",
+            Number(blank="from its calibration"),
+            "The width of the PSF image's pixels: 0.25 if it is sampled 4 times finer",
+            LAYER,
+            FILE,
+        )
+        self.includes_pixel = add(
+            "",
+            CheckBox(text="Includes the sensor pixel"),
+            "Tick for an effective PSF, or a bead or star that the same camera imaged. "
+            "The sensor pixel is then not counted twice.",
+            LAYER,
+            FILE,
+        )
+        self.fields = [self.kind, self.fwhm, self.beta, self.radius]
+        self.refresh()
+
+    def set_frames(self, frames: Stack | None) -> None:
+        """Take the pixel size from the frames. That of other frames must not linger."""
+        self._frames = frames
+        unit = tidy_unit(frames.unit) if frames else NO_UNIT
+        for field, units, wanted in (
+            (self.micrometres, LENGTHS, "um"),
+            (self.arcseconds, ANGLES, "arcsec"),
+        ):
+            field.put(
+                convert(frames.pixel_size[1], unit, wanted) if frames and unit in units else None
+            )
+
+    def put(self, psf: Any) -> None:
+        kinds = [kind for kind, cls in _CLASSES.items() if type(psf) is cls]
+        if psf is None or isinstance(psf, str):
+            kinds = [kind for kind, value in _PLAIN.items() if value == psf]
+        elif kinds:
+            for name, value in vars(psf).items():
+                getattr(self, name).put(value)
+        self._loaded = psf
+        entries = KINDS if kinds else (*KINDS, LOADED)
+        self.kind.offer([(kind, kind) for kind in entries], choose=kinds[0] if kinds else LOADED)
+
+    def get(self) -> Any:
+        kind = self.kind.value
+        if kind in _CLASSES:
+            names = _CLASSES[kind].__dataclass_fields__
+            return _CLASSES[kind](*(getattr(self, name).get() for name in names))
+        if kind == MICROSCOPE:
+            return AiryPSF.from_microscope(
+                wavelength_nm=self.wavelength.get(),
+                numerical_aperture=self.aperture.get(),
+                pixel_size_um=self.micrometres.get(),
+            )
+        if kind == TELESCOPE:
+            return AiryPSF.from_telescope(
+                wavelength_nm=self.wavelength.get(),
+                diameter_m=self.diameter.get(),
+                pixel_size_arcsec=self.arcseconds.get(),
+            )
+        if kind == FILE:
+            from napari_srhyper.io.psf_file import read_psf
+
+            options = {
+                "pixel_size": self.sampling.get(),
+                "includes_pixel": self.includes_pixel.value,
+            }
+            return read_psf(self.file.get(), stack=self._frames, **options)
+        return (
+            self._from_layer(self.layer.value) if kind == LAYER else _PLAIN.get(kind, self._loaded)
+        )
+
+    def _from_layer(self, layer: Image | None) -> Any:
+        from napari_srhyper.model.sampled_psf import SampledPSF
+
+        if layer is None or layer.rgb:
+            raise InputError("Open a grey image of the PSF, and choose it as the 'PSF layer'.")
+        if (size := self.sampling.get()) is None:
+            own, frames = outline(Source((layer,))), self._frames
+            if frames is None or NO_UNIT in (own.unit, frames.unit):
+                raise InputError(
+                    f"{layer.name!r} and the frames do not both state a pixel size. Enter the "
+                    "PSF's under 'Its pixel', such as 0.25 if it is sampled 4 times finer."
+                )
+            size = convert(own.pixel_size[1], own.unit, frames.unit) / frames.pixel_size[1]
+        return SampledPSF(np.asarray(full_resolution(layer)), size, self.includes_pixel.value)

@@ -1,0 +1,155 @@
+"""The part of the dock that shows a finished run."""
+
+from functools import partial
+from typing import Any
+
+from magicgui.widgets import CheckBox
+from napari.components import ViewerModel
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QPlainTextEdit, QWidget
+
+from napari_srhyper.io.files import WRITE_SUFFIXES
+from napari_srhyper.io.write import write
+from napari_srhyper.plugin.dock.compare_panel import ComparePanel
+from napari_srhyper.plugin.dock.controls import Choice, Form, Tabs, button, column, row, sentence
+from napari_srhyper.plugin.dock.dialogs import file_to_save
+from napari_srhyper.plugin.dock.frames_panel import FramesPanel
+from napari_srhyper.plugin.dock.inspect_panels import LayersPanel, PlotsPanel
+from napari_srhyper.plugin.dock.status import WARNING_STYLE, Status
+from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.compare import OneFrame
+from napari_srhyper.plugin.layers.publish import python_for, show_part
+from napari_srhyper.plugin.layers.request import Run
+from napari_srhyper.plugin.metadata import PART
+
+MOST_NOTE_LETTERS = 1500
+SAVE_KINDS = {"OME-TIFF": (".ome.tif", *WRITE_SUFFIXES["TIFF"]), "FITS": WRITE_SUFFIXES["FITS"]}
+
+
+class ResultPanel(QWidget):
+    #: With the run, the settings to change, and the kinds of optional layer to show after it.
+    rerun_wanted = Signal(object, object, object)
+    settings_wanted = Signal(object)
+    #: With a function that writes a file, and its path.
+    save_wanted = Signal(object, str)
+
+    def __init__(self, viewer: ViewerModel, status: Status) -> None:
+        super().__init__()
+        self._viewer, self._status = viewer, status
+        self.run: Run | None = None
+        self.summary, self.notes = sentence(), sentence()
+        self.notes.setStyleSheet(WARNING_STYLE)
+        picker = Form()
+        tip = "The window, channel or plane that the sentence, the table and the plots describe"
+        self.plane = picker.add("Details of", Choice(), tip, lambda: len(self.plane.choices) > 1)
+        self.plane.changed.connect(self._show_plane)
+
+        self.compare = ComparePanel(viewer)
+        self.compare.complained.connect(status.complain)
+        self.frames = FramesPanel(status)
+        self.frames.table.frame_chosen.connect(self._show_frame)
+        self.frames.back_wanted.connect(self.compare.leave)
+        self.frames.rerun_wanted.connect(lambda frames: self._rerun(exclude=frames))
+        self.compare.left_comparison.connect(self.frames.back.hide)
+        self.plots = PlotsPanel(viewer)
+        self.plots.resolution_wanted.connect(lambda: self._rerun(resolution=True))
+        self.layers = LayersPanel()
+        self.layers.toggled.connect(self._show_part)
+        self.tabs = Tabs(
+            Compare=self.compare,
+            Frames=self.frames,
+            Plots=self.plots,
+            Layers=column(self.layers, margin=5),
+            Save=self._save_tab(),
+        )
+        self.tabs.currentChanged.connect(self._stop_showing_frame)
+        column(self.summary, self.notes, picker, self.tabs, on=self)
+
+    def _save_tab(self) -> QWidget:
+        self.call = QPlainTextEdit()
+        self.call.setReadOnly(True)
+        self.call.setFixedHeight(130)
+        self.call.setToolTip("This result's settings, as the Python call that repeats it")
+        self.flux = CheckBox(text="As flux per pixel")
+        self.flux.tooltip = (
+            "<p>Divide the saved values by factor², so that a star sums to what it does in a "
+            "frame. Otherwise they keep the frames' surface brightness.</p>"
+        )
+        tip = "Save as OME-TIFF or FITS, with calibration, uncertainty, table and settings"
+        self.save = button("Save the image...", tip, self._save)
+        self.copy = button("Copy Python call", "Put this call on the clipboard", self._copy_call)
+        tip = "Put this result's settings in the fields above"
+        self.reuse = button("Use these settings", tip, lambda: self.settings_wanted.emit(self.run))
+        return column(row(self.save, self.flux), self.call, row(self.copy, self.reuse), margin=5)
+
+    def show_run(self, run: Run) -> None:
+        self.run = run
+        notes = "\n".join(run.result.notes)
+        self.notes.setText(notes[:MOST_NOTE_LETTERS] + "..." * (len(notes) > MOST_NOTE_LETTERS))
+        self.notes.setVisible(bool(notes))
+        with self.plane.changed.blocked():
+            self.plane.offer((run.result.layout.describe(i), i) for i in run.result.planes)
+        self.plane.changed.emit(self.plane.value)
+        self.follow_layers()
+
+    def compare_with_its_frames(self, channel: int = 0) -> None:
+        """Set up the comparison of the run's reconstruction with its two plain images."""
+        assert self.run is not None
+        kinds = parts.HOLD, parts.RECONSTRUCTION, parts.G_SUM
+        found = (parts.layers_of(self.run, self._viewer, kind)[channel:] for kind in kinds)
+        self.compare.choose(*(layers[0] if layers else None for layers in found))
+
+    def follow_layers(self) -> None:
+        self.compare.follow_layers()
+        if self.run is None or not (layers := parts.layers_of(self.run, self._viewer)):
+            return
+        first = self.run.result.first
+        missing = {k for k in (parts.UNCERTAINTY, parts.RESIDUALS) if getattr(first, k) is None}
+        self.layers.show_state({layer.metadata[PART].kind for layer in layers}, missing)
+        main = parts.layers_of(self.run, self._viewer, parts.RECONSTRUCTION) or layers
+        self.call.setPlainText(python_for(self.run, main[0].name))
+
+    def _show_plane(self) -> None:
+        assert self.run is not None
+        index = self.plane.value
+        prefix = "Preview. " if self.run.request.region else ""
+        self.summary.setText(prefix + self.run.result.summary(index))
+        self.frames.show_run(self.run, index)
+        self.plots.show_result(self.run.result.planes[index])
+
+    def _show_frame(self, frame: int) -> None:
+        assert self.run is not None
+        layer_id, position = self.run.locate(frame, self.plane.value)
+        layers = [layer for layer in self._viewer.layers if layer.unique_id == layer_id]
+        if not layers:
+            self._status.complain("The frame cannot be shown, since its layer was removed.")
+            return
+        self.compare.enter(partial(OneFrame, self._viewer, layers[0], position))
+        self.frames.back.show()
+
+    def _stop_showing_frame(self) -> None:
+        if isinstance(self.compare.comparison, OneFrame):
+            self.compare.leave()
+
+    def _show_part(self, kind: str, shown: bool) -> None:
+        assert self.run is not None
+        self.compare.leave()
+        if getattr(self.run.result.first, kind, True) is None:
+            self._rerun(kind, **{kind: True})
+            self.follow_layers()  # the box is ticked once the layer is there
+        else:
+            show_part(self.run, kind, shown, self._viewer)
+
+    def _rerun(self, *kinds: str, **settings: Any) -> None:
+        self.rerun_wanted.emit(self.run, settings, kinds)
+
+    def _copy_call(self) -> None:
+        self._status.copy("call", self.call.toPlainText())
+
+    def _save(self) -> None:
+        assert self.run is not None
+        result = self.run.result
+        is_astronomy = result.source.has_wcs or result.source.unit == "arcsec"
+        kinds = dict(reversed(SAVE_KINDS.items())) if is_astronomy else SAVE_KINDS
+        if path := file_to_save(self, "Save the reconstruction", kinds):
+            self.save_wanted.emit(partial(write, path, result, flux=self.flux.value), path)

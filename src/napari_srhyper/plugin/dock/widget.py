@@ -1,0 +1,212 @@
+"""The "Super-resolution" dock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from magicgui.widgets import CheckBox
+from napari.components import ViewerModel
+from qtpy.QtCore import QEvent, QSize
+from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
+
+from napari_srhyper.pipeline.tasks import Progress, Steps, run_task
+from napari_srhyper.plugin.dock.controls import Fold, button, column, row
+from napari_srhyper.plugin.dock.inputs import Inputs
+from napari_srhyper.plugin.dock.job import Job
+from napari_srhyper.plugin.dock.options_panel import OptionsPanel
+from napari_srhyper.plugin.dock.preview_panel import PreviewPanel
+from napari_srhyper.plugin.dock.status import Status
+from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.publish import publish, show_part
+from napari_srhyper.plugin.layers.request import Request, Run
+from napari_srhyper.plugin.metadata import PART
+
+if TYPE_CHECKING:
+    from napari_srhyper.plugin.dock.result_panel import ResultPanel
+
+WIDTH = 390
+
+
+class SuperResolutionWidget(QScrollArea):
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__()
+        # napari's proxy would wrap each layer anew, and layers are told apart by identity.
+        self.viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self._needed_layers: list[Any] = []
+        self._on_success: Callable[[Any], None]
+        self._is_publishing = False
+
+        self.inputs = Inputs(viewer)
+        self.status = Status()
+        tip = "Estimate the motion, noise and smoothness, and compute the image"
+        self.reconstruct = button("Reconstruct", tip, self.status.guard(self._reconstruct))
+        self.reconstruct.setStyleSheet("font-weight: bold; padding: 6px")
+        self.keep_last = CheckBox(text="Keep the last result", visible=False)
+        self.keep_last.tooltip = "Add the next result beside the last one, instead of replacing it"
+        self.job = Job(self)
+        self.progress = QProgressBar()
+        self.cancel = button("Cancel", "Stop this run", self._cancel)
+        self._progress_row = column(row(self.progress, self.cancel))
+        self._progress_row.hide()
+        self.preview = PreviewPanel(viewer, self.inputs, self.status)
+        self.options = OptionsPanel(self.inputs, self.status)
+        self.folds = {
+            "preview": Fold("Preview", "Try the settings on a small part", self.preview),
+            "options": Fold("Options", "None of these is needed for a first result", self.options),
+        }
+        self._results_row = row()
+        settings = self.inputs.settings
+        self.setWidget(
+            column(
+                *(
+                    self.inputs,
+                    settings.basics,
+                    settings.psf,
+                    row(self.reconstruct, self.keep_last),
+                ),
+                *(self._progress_row, self.status, *self.folds.values(), self._results_row),
+                margin=6,
+            )
+        )
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+
+        self.status.complained.connect(lambda: self.ensureVisible(0, 0))
+        self.preview.wanted.connect(self.status.guard(self._reconstruct))
+        self.options.described.connect(self.folds["options"].heading.setText)
+        self.job.progressed.connect(self._show_progress)
+        self.job.succeeded.connect(self._succeed)
+        self.job.failed.connect(self.status.complain)
+        self.job.cancelled.connect(partial(self.status.say, "Cancelled."))
+        self.job.ended.connect(partial(self._show_busy, False))
+        self._listen(True)
+        for layer in (*viewer.layers, None):
+            self.inputs.follow_layers(new=layer)
+        self._follow_runs()
+
+    def sizeHint(self) -> QSize:
+        return QSize(WIDTH, 600)
+
+    @cached_property
+    def results(self) -> ResultPanel:
+        """Built on first use, so that the dock opens without the plotting library."""
+        from napari_srhyper.plugin.dock.result_panel import ResultPanel
+
+        panel = ResultPanel(self.viewer, self.status)
+        panel.rerun_wanted.connect(self.status.guard(self._rerun))
+        panel.settings_wanted.connect(
+            self.status.guard(lambda run: self.inputs.put(run.request.choices))
+        )
+        panel.save_wanted.connect(self._save)
+        self._results_row.addWidget(panel)
+        return panel
+
+    def event(self, event: Any) -> bool:
+        # napari closes a dock by taking its widget out of it.
+        if event.type() == QEvent.Type.ParentChange:
+            self._listen(self.parent() is not None)
+            if self.parent() is None:
+                self.job.cancel()
+                if "results" in vars(self):
+                    self.results.compare.leave()
+        return super().event(event)
+
+    def _listen(self, on: bool) -> None:
+        layers = self.viewer.layers
+        for emitter in (layers.events.inserted, layers.events.removed, layers.events.renamed):
+            (emitter.connect if on else emitter.disconnect)(self._follow_layers)
+        changed = layers.selection.events.changed
+        (changed.connect if on else changed.disconnect)(self._follow_selection)
+
+    def _follow_layers(self, event: Any) -> None:
+        if not set(self._needed_layers) <= {layer.unique_id for layer in self.viewer.layers}:
+            self._cancel()
+        if not self._is_publishing:
+            self.inputs.follow_layers(event.value if event.type == "inserted" else None)
+            self._follow_runs()
+
+    def _follow_selection(self) -> None:
+        if not self._is_publishing:
+            self.inputs.follow_layers()
+            self._follow_runs()
+
+    def _follow_runs(self) -> None:
+        """Show the run of the selected layer, or else the one on show, or else the newest."""
+        runs, active = parts.runs_in(self.viewer), self.viewer.layers.selection.active
+        self.keep_last.visible = bool(runs)
+        if not runs and "results" not in vars(self):
+            return
+        self.results.setVisible(bool(runs))
+        part = active.metadata.get(PART) if active in self.viewer.layers else None
+        shown = self.results.run
+        run = part.run if part else shown if shown in runs else runs[-1] if runs else None
+        if run is None or run is shown:
+            self.results.run = run
+            self.results.follow_layers()
+        else:
+            self.results.show_run(run)
+
+    def _reconstruct(self, region: Any = None) -> None:
+        if not self.job.running:
+            self._start(self.inputs.request(region))
+
+    def _rerun(self, run: Run, changes: dict[str, Any], kinds: Iterable[str]) -> None:
+        if self.job.running:
+            return
+        source = self.inputs.source.value
+        if source and [layer.unique_id for layer in source.layers] == run.request.layer_ids:
+            self.inputs.settings.change(**changes)
+        self._start(run.request.changed(**changes), kinds, run)
+
+    def _start(self, request: Request, kinds: Iterable[str] = (), again: Run | None = None) -> None:
+        present = {layer.unique_id for layer in self.viewer.layers}
+        self._work(request.steps(), partial(self._publish, kinds, again))
+        self._needed_layers = [each for each in request.layer_ids if each in present]
+
+    def _save(self, write: Callable[[], None], path: str) -> None:
+        if not self.job.running:
+            self._work(run_task(write, "Saving", 0), lambda _: self.status.say(f"Saved {path}."))
+            self.cancel.setEnabled(False)  # a write cannot be stopped half-way
+
+    def _work(self, steps: Steps[Any], on_success: Callable[[Any], None]) -> None:
+        self._on_success = on_success
+        self._show_busy(True)
+        self._show_progress(Progress("Starting", 0))
+        self.job.start(steps)
+
+    def _cancel(self) -> None:
+        if self.job.running:
+            self.job.cancel()
+            self.cancel.setEnabled(False)
+            self.status.say("Cancelling...")
+
+    def _show_busy(self, busy: bool) -> None:
+        self._needed_layers = []
+        self._progress_row.setVisible(busy)
+        self.cancel.setEnabled(busy)
+        for control in (self.reconstruct, self.preview):
+            control.setEnabled(not busy)
+
+    def _show_progress(self, progress: Progress) -> None:
+        self.progress.setValue(round(100 * progress.fraction))
+        self.status.say(f"{progress.message}...")
+
+    def _succeed(self, outcome: Any) -> None:
+        self.status.say("")
+        self._on_success(outcome)
+
+    def _publish(self, kinds: Iterable[str], again: Run | None, run: Run) -> None:
+        self.results.compare.leave()
+        self._is_publishing = True
+        try:
+            publish(run, self.viewer, self.keep_last.value, again)
+            for kind in kinds:
+                show_part(run, kind, True, self.viewer)
+        finally:
+            self._is_publishing = False
+        self._follow_selection()
+        self.results.compare_with_its_frames()
+        if not run.request.region:
+            self.folds["options"].heading.setChecked(False)  # to bring the result into view

@@ -1,0 +1,158 @@
+"""Layers as a calibrated `Stack`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.layers import Image
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.io.files import format_of
+from napari_srhyper.io.read import read
+from napari_srhyper.io.units import known_unit
+from napari_srhyper.pipeline.stack import AXIS_NAMES, NO_UNIT, Stack
+from napari_srhyper.plugin.layers.geometry import full_resolution, to_world
+from napari_srhyper.plugin.layers.sources import Source
+from napari_srhyper.plugin.metadata import OPENED
+
+_LETTERS = {label: letter for letter in "TICZER" for label in (letter.lower(), AXIS_NAMES[letter])}
+
+
+def outline(source: Source) -> Stack:
+    """The source's axes and calibration, around data that holds nothing. Reads no pixel."""
+    first = source.layers[0]
+    shape = _common_shape(source.layers)
+    axes = [_LETTERS.get(label.lower(), "Q") for label in first.axis_labels[:-2]] + ["Y", "X"]
+    scale = np.linalg.norm(to_world(first)[:-1, :-1], axis=0).tolist()
+    units = [known_unit(unit) or known_unit(f"{unit:~}") or str(unit) for unit in first.units]
+    columns = list(zip(shape, axes, scale, units, strict=False))
+    if first.rgb:
+        columns.append((3, "S", 1.0, NO_UNIT))
+    if source.is_frames:
+        columns.insert(0, (len(source.layers), "I", 1.0, NO_UNIT))
+    if source.is_channels:
+        columns.insert(first.ndim - 2, (len(source.layers), "C", 1.0, NO_UNIT))
+    shape, letters, steps, names = zip(*columns, strict=True)
+    return Stack(np.broadcast_to(0, shape), "".join(letters), steps, names, name=repr(source.name))
+
+
+def stack_loader(source: Source) -> Callable[[], Stack]:
+    """Take what is needed from the layers now, and leave the slow part for a worker to call."""
+    stack = outline(source)
+    for layer in source.layers:
+        if layer.source.reader_plugin == "napari" and format_of(layer.source.path or "") == "FITS":
+            raise InputError(
+                f"{layer.name!r} was opened by napari's own reader, which misreads FITS. Open it "
+                "again with File > Open with Plugin, and choose Super-resolution."
+            )
+    if source.is_frames and (paths := files_of(source)):
+        return partial(_read_as, paths, stack)
+    arrays = [full_resolution(layer) for layer in source.layers]
+    if source.layers[0].rgb:  # without the alpha channel
+        arrays = [_sliceable(array)[..., :3] for array in arrays]
+    return partial(_filled, _with_file_facts(stack, source), arrays)
+
+
+def files_of(source: Source) -> list[str]:
+    """The files for which `read` gives this very source, if there are such."""
+    if not all(map(_shows_its_files, source.layers)):
+        return []
+    opened = [layer.metadata[OPENED] for layer in source.layers]
+    if source.is_channels:
+        whole = opened[0].stack
+        channels = [o.channel for o in opened if o.stack is whole]
+        is_whole = "C" in whole.axes and channels == [*range(whole.shape[whole.axes.index("C")])]
+        return list(opened[0].paths) if is_whole and len(channels) == len(opened) else []
+    is_whole = all(o.channel is None for o in opened)
+    return [path for o in opened for path in o.paths] if is_whole else []
+
+
+def _shows_its_files(layer: Image) -> bool:
+    return OPENED in layer.metadata and layer.metadata[OPENED].data is layer.data
+
+
+def _common_shape(layers: Sequence[Image]) -> tuple[int, ...]:
+    first, shape = layers[0], full_resolution(layers[0]).shape
+    for layer in layers[1:]:
+        if (other := full_resolution(layer).shape) != shape or layer.rgb != first.rgb:
+            raise InputError(
+                f"{layer.name!r} has shape {other}, but {first.name!r} has {shape}. "
+                "Select only layers of one shape."
+            )
+        if not np.allclose(layer.scale, first.scale, rtol=0.05) and OPENED not in layer.metadata:
+            raise InputError(
+                f"{layer.name!r} and {first.name!r} differ in scale. "
+                "Select only layers of one pixel size."
+            )
+    return shape
+
+
+def _with_file_facts(stack: Stack, source: Source) -> Stack:
+    """Add what the files said beyond their pixels, where it still describes the layers."""
+    if source.is_channels:
+        stack = replace(stack, channel_names=tuple(map(_channel_name, source.layers)))
+    if (opened := source.layers[0].metadata.get(OPENED)) is None:
+        return stack
+    whole = opened.stack
+    if not files_of(source):
+        if whole.has_wcs or whole.mask is not None or whole.variance is not None:
+            note = (
+                "The layers are not the files as opened, so their WCS, mask and errors are unused."
+            )
+            return replace(stack, notes=(note,))
+        return stack
+
+    def arranged(array: Any) -> Any:
+        if array is None or not source.is_channels:
+            return array
+        whole_array = np.broadcast_to(array, whole.shape)
+        return np.moveaxis(whole_array, whole.axes.index("C"), stack.y_axis - 1)
+
+    return replace(
+        stack,
+        mask=arranged(whole.mask),
+        variance=arranged(whole.variance),
+        exposures=whole.exposures if whole.axes[0] != "C" else whole.exposures[:1],
+        channel_names=stack.channel_names or whole.channel_names,
+        value_unit=whole.value_unit,
+        notes=whole.notes,
+    )
+
+
+def _channel_name(layer: Image) -> str:
+    opened = layer.metadata.get(OPENED)
+    if opened and opened.channel is not None and opened.stack.channel_names:
+        return opened.stack.channel_names[opened.channel]
+    return layer.name
+
+
+def _read_as(paths: list[str], shown: Stack) -> Stack:
+    """`read` checks that the files match, and joins their masks, errors and sky positions."""
+    stack = read(paths)
+    count = len(shown.axes) - 1
+    scale, units = stack.scale[:-count] + shown.scale[1:], stack.units[:-count] + shown.units[1:]
+    return replace(stack, scale=scale, units=units)
+
+
+def _filled(stack: Stack, arrays: list[Any]) -> Stack:
+    if len(arrays) == 1:
+        return replace(stack, data=_sliceable(arrays[0]))
+    axis = stack.y_axis - 1
+    # Frames are small enough to copy. Whole channels, and whatever is lazy, are left in place.
+    if axis == 0 and all(isinstance(array, np.ndarray) for array in arrays):
+        return replace(
+            stack, data=(np.ma.stack if any(map(np.ma.isMA, arrays)) else np.stack)(arrays)
+        )
+    return replace(stack, data=da.stack([_lazy(array) for array in arrays], axis))
+
+
+def _sliceable(array: Any) -> Any:
+    """Slicing a zarr or HDF5 array would read it."""
+    return array if isinstance(array, np.ndarray) else _lazy(array)
+
+
+def _lazy(array: Any) -> da.Array:
+    return array if isinstance(array, da.Array) else da.from_array(array, name=False)

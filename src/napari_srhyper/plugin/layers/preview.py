@@ -1,0 +1,108 @@
+"""The part of a stack that a preview reconstructs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image
+
+from napari_srhyper.errors import InputError
+from napari_srhyper.io.settings_file import SavedSettings
+from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.pipeline.stack import COMPANIONS, Stack
+from napari_srhyper.pipeline.stack_layout import Layout
+from napari_srhyper.plugin.layers import geometry
+from napari_srhyper.plugin.layers.drawing import last_drawn
+
+#: Of the current view, only the middle is previewed, so that it stays quick.
+VIEW_SIDE = 128
+SMALLEST_SIDE = 16
+
+
+@dataclass(frozen=True)
+class Region:
+    rows: slice
+    columns: slice
+    #: Where the sliders stand along the layer's leading axes.
+    plane: tuple[int, ...]
+
+
+def region_in_view(layer: Image, viewer: ViewerModel) -> Region:
+    low, high = _bounds(geometry.view_corners(viewer), layer, viewer, "view")
+    spare = np.maximum(high - low - VIEW_SIDE, 0)
+    return _region(low + spare // 2, high - (spare + 1) // 2, layer, viewer)
+
+
+def region_in_rectangle(layer: Image, viewer: ViewerModel) -> Region:
+    if (corners := last_drawn("rectangle", viewer)) is None:
+        raise InputError("No rectangle is drawn. Press Draw, and drag over the frames.")
+    low, high = _bounds(corners, layer, viewer, "rectangle")
+    return _region(low, high, layer, viewer)
+
+
+def _bounds(corners: np.ndarray, layer: Image, viewer: ViewerModel, what: str) -> np.ndarray:
+    if viewer.dims.displayed != (viewer.dims.ndim - 2, viewer.dims.ndim - 1):
+        raise InputError("A preview needs the 2D view of the frames' y and x. Switch to it first.")
+    edges = geometry.in_pixels(corners, layer, viewer) + 0.5
+    shape = geometry.full_resolution(layer).shape[layer.ndim - 2 : layer.ndim]
+    low, high = bounds = np.clip([edges.min(0), edges.max(0)], 0, shape).round().astype(int)
+    if (high - low < np.minimum(SMALLEST_SIDE, shape)).any():
+        raise InputError(
+            f"The {what} covers {high[0] - low[0]} x {high[1] - low[1]} pixels of the frames. "
+            f"Make it cover at least {SMALLEST_SIDE} x {SMALLEST_SIDE}."
+        )
+    return bounds
+
+
+def _region(low: np.ndarray, high: np.ndarray, layer: Image, viewer: ViewerModel) -> Region:
+    rows, columns = map(slice, low.tolist(), high.tolist())
+    return Region(rows, columns, geometry.current_plane(layer, viewer))
+
+
+def cropped(
+    stack: Stack, choices: SavedSettings, region: Region
+) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
+    """The region's plane and window, the settings for it, and where it starts on each axis."""
+    from napari_srhyper.pipeline.stack_motion import for_window
+
+    layout = Layout(stack, stack.find_frame_axis(choices.frame_axis), choices.window)
+    key = [slice(0, size) for size in stack.shape]
+    key[stack.y_axis : stack.y_axis + 2] = region.rows, region.columns
+    for axis, index in enumerate(region.plane):
+        length = layout.length if axis == layout.frame_axis else 1
+        if stack.axes[axis] != "C" or axis == layout.frame_axis:
+            first = min(index // length, stack.shape[axis] // length - 1) * length
+            key[axis] = slice(first, first + length)
+    if not region.plane:  # 2D layers have no slider, so take their first window
+        key[layout.frame_axis] = slice(0, layout.length)
+    frames = key[layout.frame_axis]
+
+    def crop(array: Any) -> Any:
+        if array is None or len(array.shape) == 2:
+            return array if array is None else array[region.rows, region.columns]
+        return (array if array.shape == stack.shape else np.broadcast_to(array, stack.shape))[*key]
+
+    exposures = [
+        replace(exposure, wcs=exposure.wcs and exposure.wcs[region.rows, region.columns])
+        for exposure in (stack.exposures[key[0]] if stack.exposures[1:] else stack.exposures)
+    ]
+    arrays = {name: crop(getattr(stack, name)) for name in ("data", *COMPANIONS)}
+    part = replace(stack, exposures=tuple(exposures), **arrays)
+    settings = for_window(choices.settings, range(frames.start, frames.stop), layout.frame_count)
+    settings = replace(settings, shifts=_on_crop(settings.shifts, stack, part, region))
+    return (
+        part,
+        SavedSettings(settings, layout.frame_axis, choices.window),
+        tuple(k.start for k in key),
+    )
+
+
+def _on_crop(shifts: Any, stack: Stack, part: Stack, region: Region) -> Any:
+    """A motion that rotates depends on where the frame's corner is. Plain shifts do not."""
+    if isinstance(shifts, np.ndarray) and shifts.ndim == 3:
+        shifts = Motion.from_matrices(shifts, stack.frame_shape)
+    if not isinstance(shifts, Motion):
+        return shifts
+    corner, points = (region.rows.start, region.columns.start), lattice(part.frame_shape)
+    return Motion.from_points(points, shifts.to_grid(points + corner) - corner, part.frame_shape)

@@ -1,0 +1,130 @@
+"""The reader and writer hooks, called as napari calls them."""
+
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from astropy.wcs import WCS
+from napari.components import ViewerModel
+from spot_bursts import brightest_place, burst
+from star_fields import sky_wcs
+
+import napari_srhyper as sr
+from napari_srhyper.plugin.reader import get_reader
+
+PLUGIN = "napari-srhyper"
+FRAMES, SHIFTS, SPOT = burst()
+
+
+@pytest.fixture
+def exposures(tmp_path):
+    """Four uint16 FITS files with a WCS, and a flagged pixel in the second."""
+    paths = [tmp_path / f"exposure{k}.FITS" for k in range(4)]
+    for k, path in enumerate(paths):
+        header = sky_wcs(FRAMES[k].shape, dither=SHIFTS[k]).to_header()
+        flags = np.zeros(FRAMES[k].shape, np.int16)
+        flags[4, 5] = k == 1
+        science = fits.ImageHDU((FRAMES[k] + 40000).astype(np.uint16), header, name="SCI")
+        fits.HDUList([fits.PrimaryHDU(), science, fits.ImageHDU(flags, name="DQ")]).writeto(path)
+    return paths
+
+
+@pytest.fixture
+def two_channels(tmp_path):
+    path = tmp_path / "cells.ome.tif"
+    sizes = {"PhysicalSizeX": 0.2, "PhysicalSizeY": 0.2}
+    metadata = {"axes": "TCYX", "Channel": {"Name": ["GFP", "RFP"]}, **sizes}
+    tifffile.imwrite(path, np.stack([FRAMES, FRAMES / 2], axis=1), metadata=metadata)
+    return path
+
+
+@pytest.mark.parametrize("as_stack", [False, True])
+def test_dropped_exposures_reconstruct_and_save_on_the_sky(
+    viewer, quick, press, exposures, as_stack, tmp_path
+):
+    viewer.open(exposures, plugin=PLUGIN, stack=as_stack)
+    assert quick.inputs.settings.motion.shifts.current_choice == "From the WCS, refined"
+    assert press() == ""
+    assert np.argwhere(quick.results.run.result.source.mask).tolist() == [[1, 4, 5]]
+    viewer.layers.save(str(tmp_path / "result.fits"), selected=True)
+    image, header = fits.getdata(tmp_path / "result.fits", header=True)
+    found = WCS(header).pixel_to_world(*brightest_place(image)[::-1])
+    assert found.separation(sky_wcs(FRAMES[0].shape).pixel_to_world(*SPOT[::-1])).arcsec < 0.1
+    assert np.median(image) == pytest.approx(40100, abs=30)
+
+
+def test_the_wcs_can_be_ignored(viewer, quick, press, exposures):
+    viewer.open(exposures, plugin=PLUGIN)
+    quick.inputs.settings.motion.shifts.value = "Estimate, ignoring the WCS"
+    assert press() == ""
+    assert not quick.results.run.result.source.has_wcs
+
+
+def test_fits_that_napari_itself_misread_is_refused(viewer, dock, press, tmp_path):
+    for k in range(3):
+        fits.writeto(tmp_path / f"{k}.fits", FRAMES[k])
+        viewer.open(tmp_path / f"{k}.fits", plugin="napari")
+    assert "misreads FITS" in press()
+
+
+def test_a_layer_that_was_changed_is_not_given_its_file_s_wcs(viewer, quick, press, exposures):
+    (layer,) = viewer.open(exposures, plugin=PLUGIN, stack=True)
+    layer.data = layer.data[:, ::-1]
+    press()
+    assert quick.results.run.result.wcs is None
+    assert "not the files as opened" in quick.results.notes.text()
+
+
+def test_two_channels_come_back_at_half_the_pixel_size(viewer, quick, press, two_channels):
+    viewer.open(two_channels, plugin=PLUGIN)
+    assert press() == ""
+    assert "sr.read(" in quick.results.call.toPlainText()
+    viewer.layers.selection = viewer.layers[-2:]
+    path = str(two_channels.with_name("result.ome.tif"))
+    assert viewer.layers.save(path, selected=True) == [path]
+    green, red = ViewerModel().open(path, plugin=PLUGIN)
+    assert (green.name, red.name) == ("GFP: result.ome.tif", "RFP: result.ome.tif")
+    assert green.scale == pytest.approx([0.1, 0.1])
+    assert str(green.units[0]) == "micrometer"
+    assert np.array_equal(red.data, viewer.layers[-1].data)
+
+
+def test_the_save_button_writes_flux_per_pixel(finished, press, answer, tmp_path):
+    answer(tmp_path / "flux.fits")
+    finished.results.flux.value = True
+    assert press(finished.results.save).startswith("Saved")
+    expected = finished.results.run.result.image / 4
+    assert fits.getdata(tmp_path / "flux.fits") == pytest.approx(expected)
+    answer(tmp_path / "missing" / "flux.fits")
+    assert "cannot be written" in press(finished.results.save)
+
+
+def test_only_an_unchanged_reconstruction_is_saved_as_one(viewer, finished, tmp_path):
+    path, layer = str(tmp_path / "result.fits"), viewer.layers[-1]
+    for other in (viewer.layers[1], viewer.add_image(-layer.data, metadata=layer.metadata)):
+        with pytest.raises(OSError, match="Select only the reconstruction"):
+            other.save(path)
+    layer.scale = (3, 3)
+    with pytest.raises(OSError, match="was changed after the run"):
+        layer.save(path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_layers_can_still_be_saved_as_tiff(tmp_path):
+    ViewerModel().add_image(FRAMES).save(str(tmp_path / "frames.ome.tif"))
+    assert np.array_equal(tifffile.imread(tmp_path / "frames.ome.tif"), FRAMES)
+
+
+def test_a_folder_opens_as_a_stack_and_one_without_images_is_declined(tmp_path):
+    (tmp_path / "notes.txt").write_text("20x objective")
+    assert get_reader(str(tmp_path)) is None
+    for k in (1, 2, 10):
+        tifffile.imwrite(tmp_path / f"frame{k}.tif", np.full((6, 7), k, np.uint8))
+    (layer,) = ViewerModel().open(tmp_path, plugin=PLUGIN)
+    assert layer.data[:, 0, 0].tolist() == [1, 2, 10]
+
+
+def test_a_damaged_file_is_named(exposures):
+    exposures[0].write_bytes(exposures[0].read_bytes()[:6000])
+    with pytest.raises(sr.InputError, match=r"exposure0\.FITS"):
+        ViewerModel().open(exposures[0], plugin=PLUGIN)
