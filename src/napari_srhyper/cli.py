@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -105,7 +106,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from napari_srhyper.command import run
 
-        run(options)
+        with warnings.catch_warnings():
+            # Many cameras write header cards that astropy warns of, at length, and then reads.
+            warnings.filterwarnings("ignore", module="astropy")
+            run(options)
     except (InputError, OSError, MemoryError) as error:
         message = " ".join(str(error).splitlines()) or "Out of memory. Lower the factor."
         print(f"srhyper: error: {message}", file=sys.stderr)

@@ -7,7 +7,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from napari_srhyper.cli import PSF_HELP
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on, format_of
 from napari_srhyper.io.psf_file import read_psf
@@ -128,7 +127,9 @@ def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{text!r} is not a PSF. Use {PSF_HELP}.") from error
+        raise InputError(
+            f"{text!r} is not a PSF. Use a form such as gaussian:1.2, or see --help."
+        ) from error
 
 
 def _from_optics(

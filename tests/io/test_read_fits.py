@@ -52,6 +52,16 @@ def test_science_extensions_of_all_files_are_frames_with_variance_and_mask(tmp_p
     assert_array_equal(stack.mask, flags != 0)
 
 
+def test_masks_without_versions_pair_by_order_and_one_mask_serves_a_cube(tmp_path, read, counts):
+    flags = (counts % 3).astype(np.uint8)
+    pairs = [
+        (fits.ImageHDU(counts[k], name="SCI"), fits.ImageHDU(flags[k], name="DQ")) for k in (0, 1)
+    ]
+    assert_array_equal(read(save(tmp_path / "a.fits", *pairs[0], *pairs[1])).mask, flags[:2] > 0)
+    cube = save(tmp_path / "b.fits", fits.ImageHDU(counts), fits.ImageHDU(flags[0], name="MASK"))
+    assert_array_equal(read(cube).mask, [flags[0] > 0] * 5)
+
+
 def test_empty_error_and_quality_extensions_say_nothing(tmp_path, counts):
     empty = [fits.ImageHDU(name=name) for name in ("ERR", "DQ")]
     stack = sr.read(save(tmp_path / "a.fits", fits.ImageHDU(counts, name="SCI"), *empty))

@@ -68,6 +68,11 @@ def test_channels_in_file_names_are_not_mixed_up_as_frames(tmp_path, counts, pat
         sr.read(tmp_path)
 
 
+def test_a_folder_of_focal_planes_is_not_taken_for_frames(tmp_path, counts):
+    stack = sr.read([save(tmp_path / f"cell_z{z}.tif", counts[z]) for z in range(5)])
+    assert stack.axes == "ZYX"
+
+
 def test_files_of_several_frames_each_are_not_run_together(tmp_path, counts):
     stack = sr.read([save(tmp_path / f"{name}.tif", counts) for name in ("red", "green")])
     assert stack.shape == (2, *counts.shape)
@@ -131,7 +136,7 @@ def test_any_index_gives_what_numpy_gives(lazy):
         np.arange(6) % 2 == 0,
     ):
         assert_array_equal(array[key], values[key], strict=True)
-        assert_array_equal(array[key].compute(), values[key])
+        assert_array_equal(array[key] + 1, values[key] + 1)
     assert_array_equal((array - 1).mean(0), (values - 1).mean(0))
 
 

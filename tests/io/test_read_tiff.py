@@ -95,6 +95,11 @@ def test_rgb(tmp_path, read, counts, compression, planar, axes):
     assert_array_equal(green[:, 2:9, 4:], counts[:, 2:9, 4:] // 2)
 
 
+def test_opacity_is_not_a_colour(tmp_path, read, counts):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([counts] * 4, -1), photometric="rgb")
+    assert_array_equal(read(tmp_path / "a.tif").data, np.stack([counts] * 3, -1))
+
+
 @pytest.mark.parametrize(("ome", "axes"), [(False, "QYX"), (True, "RYX")])
 def test_images_that_were_written_one_by_one(tmp_path, read, counts, ome, axes):
     with tifffile.TiffWriter(tmp_path / "a.tif", ome=ome) as tiff:

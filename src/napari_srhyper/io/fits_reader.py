@@ -1,9 +1,9 @@
 """FITS images, cubes, exposures with error and quality extensions, and target pixel files."""
 
-import gzip
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,32 +12,20 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from napari_srhyper.errors import InputError
 from napari_srhyper.io import fits_header
 from napari_srhyper.io.files import blamed_on
+from napari_srhyper.io.fits_hdus import (
+    MASKS,
+    UNCERTAINTY_TYPES,
+    VARIANCES,
+    choose_frames,
+    partners,
+    pixel_table,
+    require_complete,
+    squared,
+)
 from napari_srhyper.io.lazy import Planes
 from napari_srhyper.pipeline.stack import Exposure, Stack
-
-
-def _is_flagged(quality: np.ndarray) -> np.ndarray:
-    return quality != 0
-
-
-def _squared(error: np.ndarray) -> np.ndarray:
-    return np.square(error, dtype=np.result_type(error, np.float32))
-
-
-def _inverse(weight: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return 1 / weight.astype(np.result_type(weight, np.float32))
-
-
-MASKS = {"DQ": _is_flagged, "MASK": _is_flagged}
-VARIANCES = {"ERR": _squared, "VAR": np.asarray, "VARIANCE": np.asarray, "IVAR": _inverse}
-#: What astropy's CCDData keeps in its UNCERT extension.
-UNCERTAINTY_TYPES = {"VarianceUncertainty": np.asarray, "InverseVariance": _inverse}
-NOT_FRAMES = {*MASKS, *VARIANCES, "UNCERT", "WHT", "WEIGHT", "CON", "CTX", "COVERAGE", "APERTURE"}
-NOT_FRAMES |= {"D2IMARR", "WCSDVARR"}
 
 
 def open_fits(path: Path, extension: int | str | None = None) -> Stack:
@@ -45,59 +33,10 @@ def open_fits(path: Path, extension: int | str | None = None) -> Stack:
     with blamed_on(path, "FITS"), warnings.catch_warnings():
         warnings.simplefilter("ignore", AstropyWarning)  # truncation is checked below
         with fits.open(path, memmap=False, lazy_load_hdus=False) as hdus:
-            _require_complete(path, hdus)
-            if extension is None and (table := _pixel_table(hdus)) is not None:
+            require_complete(path, hdus)
+            if extension is None and (table := pixel_table(hdus)) is not None:
                 return _target_pixels(path, hdus, table)
-            return _images(path, hdus, _choose(hdus, extension))
-
-
-def _require_complete(path: Path, hdus: fits.HDUList) -> None:
-    last = hdus.fileinfo(len(hdus) - 1)
-    with (gzip.open if last["file"].compression == "gzip" else open)(path, "rb") as file:
-        size = file.seek(0, 2)
-        file.seek(min(last["datLoc"] + last["datSpan"], size))
-        is_cut_in_header = b"XTENSION".startswith(file.read(8) or b"-")
-    # Some cameras leave off the padding that follows the data.
-    stored = last["datSpan"] if isinstance(hdus[-1], fits.CompImageHDU) else hdus[-1].size
-    if is_cut_in_header or size < last["datLoc"] + stored:
-        raise InputError(f"It is truncated: it ends after {size} bytes. Copy or save it again.")
-
-
-def _choose(hdus: fits.HDUList, extension: int | str | None) -> list[Any]:
-    images = [hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)]
-    if not images:
-        raise InputError("It holds no image, only headers, tables or spectra.")
-    listing = "; ".join(f"{hdus.index(hdu)} ({hdu.name},{hdu.ver})" for hdu in images[:12])
-    if extension is not None:
-        wanted = str(extension).upper().replace(" ", "")
-        chosen = [
-            hdu
-            for hdu in images
-            if wanted in (str(hdus.index(hdu)), hdu.name, f"{hdu.name},{hdu.ver}")
-        ]
-        if not chosen:
-            raise InputError(f"It has no image extension {extension}. Choose from: {listing}.")
-    else:
-        chosen = [hdu for hdu in images if hdu.name == "SCI"]
-        chosen = chosen or [hdu for hdu in images if hdu.name not in NOT_FRAMES] or images
-    detectors = {
-        tuple(hdu.header.get(key) for key in ("CCDCHIP", "CCDNUM", "DETECTOR")) for hdu in chosen
-    }
-    # FRAME1, FRAME2... are frames. A picture beside its BACKGROUND is not.
-    kinds = {hdu.name.rstrip("0123456789_- ") for hdu in chosen if hdu.name != "PRIMARY"}
-    has_primary = chosen[0].name == "PRIMARY"
-    if len(detectors) > 1:
-        problem = "come from different detectors"
-    elif len({hdu.shape for hdu in chosen}) > 1:
-        problem = "differ in size"
-    elif len(kinds | ({""} if has_primary else set())) > 1:
-        problem = "have different names"
-    else:
-        return chosen
-    raise InputError(
-        f"Its images {problem}, so they are not frames of one scene. "
-        f"Choose one with the extension option: {listing}."
-    )
+            return _images(path, hdus, choose_frames(hdus, extension))
 
 
 def _images(path: Path, hdus: fits.HDUList, chosen: list[Any]) -> Stack:
@@ -112,12 +51,14 @@ def _images(path: Path, hdus: fits.HDUList, chosen: list[Any]) -> Stack:
         dtypes = [
             convert(hdu.section[(*[0] * (len(hdu.shape) - 2), slice(1))]).dtype for hdu in sources
         ]
-        return Planes.of(reader, leading, first.shape[-2:], np.result_type(*set(dtypes)))
+        found = Planes.of(reader, leading, first.shape[-2:], np.result_type(*set(dtypes)))
+        # One 2D mask may serve a whole cube.
+        served = math.prod(first.shape) // math.prod(sources[0].shape)
+        return replace(found, numbers=np.asarray(found.numbers // served))
 
     def companion(conversions: dict[str, Any]) -> Planes | None:
         for name, convert in conversions.items():
-            found = [_partner(hdus, hdu, name) for hdu in chosen]
-            if all(hdu is not None for hdu in found):
+            if name in hdus and (found := partners(hdus, chosen, name)):
                 return planes(found, convert)
         return None
 
@@ -139,7 +80,7 @@ def _images(path: Path, hdus: fits.HDUList, chosen: list[Any]) -> Stack:
         headers[0],
         exposures,
         mask=companion(MASKS),
-        variance=companion(VARIANCES | {"UNCERT": UNCERTAINTY_TYPES.get(kind or "", _squared)}),
+        variance=companion(VARIANCES | {"UNCERT": UNCERTAINTY_TYPES.get(kind or "", squared)}),
     )
 
 
@@ -149,18 +90,6 @@ def _inherited(hdu: Any, hdus: fits.HDUList) -> fits.Header:
     for key, value in fits_header.observation(hdus[0].header).items():
         header.setdefault(key, value)
     return header
-
-
-def _partner(hdus: fits.HDUList, image: Any, name: str) -> Any:
-    """The extension of this name that belongs to `image`. Empty ones say nothing."""
-    for hdu in hdus:
-        if hdu.name == name and hdu.ver == image.ver and hdu.is_image and hdu is not image:
-            if hdu.shape not in ((), image.shape):
-                raise InputError(
-                    f"Its {name} extension has shape {hdu.shape}, and its image {image.shape}."
-                )
-            return hdu if hdu.shape else None
-    return None
 
 
 def _stack(
@@ -206,15 +135,6 @@ def _read_planes(
                 yield convert(hdu.section[*plane, rows][:, columns])
 
 
-def _pixel_table(hdus: fits.HDUList) -> Any:
-    """The table in which Kepler and TESS keep one small image per row."""
-    for hdu in hdus:
-        is_table = isinstance(hdu, fits.BinTableHDU) and "FLUX" in hdu.columns.names
-        if is_table and "," in (hdu.columns["FLUX"].dim or "") and "APERTURE" in hdus:
-            return hdu
-    return None
-
-
 def _target_pixels(path: Path, hdus: fits.HDUList, table: Any) -> Stack:
     def column(name: str, convert: Callable[..., np.ndarray]) -> Planes:
         values = convert(table.data[name])
@@ -231,7 +151,7 @@ def _target_pixels(path: Path, hdus: fits.HDUList, table: Any) -> Stack:
         [("T", 1.0, "pixel")],
         header,
         (Exposure(path.name, wcs, fits_header.observation(header)),),
-        variance=column("FLUX_ERR", _squared) if "FLUX_ERR" in table.columns.names else None,
+        variance=column("FLUX_ERR", squared) if "FLUX_ERR" in table.columns.names else None,
     )
 
 

@@ -36,9 +36,9 @@ def frames_in(folder: Path) -> tuple[list[Path], list[Path]]:
 def arrange(paths: Sequence[Path]) -> tuple[list[Path], dict[str, list[str]]]:
     """Files named like `img_t003_c1.tif` in the order of their axes, and each axis's labels.
 
-    Other files stay as they are, along no axis. One number alone is only a counter.
+    Other files stay as they are, along no axis, as do FITS files, whose names are serial codes.
     """
-    found = [_indices(path.name) for path in paths]
+    found = [{} if format_of(path) == "FITS" else _indices(path.name) for path in paths]
     labels = {
         axis: sorted({indices[axis] for indices in found}, key=natural_key)
         for axis in _INDEX_WORDS
@@ -62,12 +62,10 @@ def _with_counter(
     groups = defaultdict(list)
     for place, path in zip(places, paths, strict=True):
         groups[place].append(path)
-    if len(groups) == len(paths):
-        return list(paths), {}
     if len({len(group) for group in groups.values()}) > 1:
         raise _incomplete(paths, labels)
     moments = list(zip(*(groups[place] for place in sorted(groups)), strict=True))
-    counter = {"I": list(map(str, range(len(moments))))}
+    counter = {"I": list(map(str, range(len(moments))))} if len(moments) > 1 else {}
     return [path for moment in moments for path in moment], counter | labels
 
 

@@ -130,8 +130,9 @@ class FileArray(da.Array):
         is_image = part is not None and part.ndim and math.prod(part.shape)
         return FileArray(part) if part is not None and is_image else super().__getitem__(key)
 
-    def __array__(self, dtype: Any = None, copy: Any = None, **options: Any) -> np.ndarray:
-        return np.asarray(self._planes.read() if self._is_unchanged else self.compute(), dtype)
+    def compute(self, **options: Any) -> np.ndarray:
+        """Reading needs no scheduler, which would cost more than a small window does."""
+        return self._planes.read() if self._is_unchanged else super().compute(**options)
 
     def __reduce__(self) -> Any:
         return (FileArray, (self._planes,)) if self._is_unchanged else super().__reduce__()

@@ -46,8 +46,11 @@ def open_tiff(path: Path) -> tuple[Stack, set[Path]]:
             axes, leading = ("R" if tiff.is_ome else "Q") + axes, (len(every), *leading)
         steps, names = tiff_metadata.calibration(tiff)
         scale, units = zip(*(steps.get(axis, (1.0, NO_UNIT)) for axis in axes), strict=True)
+        data: Any = Planes.joined([planes for planes, _ in parts], leading)
+        if axes.endswith("S") and first.keyframe.photometric == tifffile.PHOTOMETRIC.RGB:
+            data = data.narrowed((..., slice(3)))  # opacity is not a measurement
         stack = Stack(
-            Planes.joined([planes for planes, _ in parts], leading),
+            data,
             axes,
             scale,
             units,
