@@ -36,7 +36,11 @@ class Adaptation:
 
     def __init__(self, restoration: Restoration, alpha_scale: float) -> None:
         self.restoration, self.alpha_scale = restoration, alpha_scale
-        calibration, patch, weights = restoration.calibration, restoration.patch, restoration.weights
+        calibration, patch, weights = (
+            restoration.calibration,
+            restoration.patch,
+            restoration.weights,
+        )
         grid = self.grid = patch.grid
         weights.follow_brightness = True
         weights.refresh(calibration)
@@ -51,7 +55,9 @@ class Adaptation:
         data = calibration.data_spectrum(grid)
         response = bends_response(grid.fy[:, None] / grid.factor, grid.fx / grid.factor, SOFTNESS)
         self.model = LocalModel(grid, data, response)
-        self.sar_dof = float(grid.mean(data / (data + calibration.alpha * grid.laplacian**2 + 1e-30)))
+        self.sar_dof = float(
+            grid.mean(data / (data + calibration.alpha * grid.laplacian**2 + 1e-30))
+        )
         self.start_level = np.float32(self.model.ratio_for(self.sar_dof))
         #: The prior's strength on brightness itself, averaged over directions.
         self.level = np.full(grid.fine_shape, self.start_level)
@@ -65,9 +71,13 @@ class Adaptation:
         image = self.grid.image(self.restoration.scene.spectra[0])
         stretched, slope, intercept = self.stretch(image)
         energies = np.square(bends(stretched, SOFTNESS)[:, 1:-1, 1:-1])
-        near, directed, around = (w * (self.grid.factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND))
+        near, directed, around = (
+            w * (self.grid.factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND)
+        )
         energy, dof = energies.sum(0), self.dof
-        roughness = smoothed(energy, near) + AROUND_DOF * smoothed(energy, around) / smoothed(dof, around)
+        roughness = smoothed(energy, near) + AROUND_DOF * smoothed(energy, around) / smoothed(
+            dof, around
+        )
         roughness /= smoothed(dof, near) + AROUND_DOF
         strength = CAUTION * self.alpha_scale / (roughness + 1e-4 / self.start_level)
         self.level = strength / smoothed(1 / slope, 1.5) ** 2
@@ -92,16 +102,18 @@ class Adaptation:
             forces *= strengths
             return grid.spectrum(unbend(forces, SOFTNESS) * slope)[None]
 
-        ITS.append(solve(
-            restoration.camera,
-            restoration.weights,
-            lambda spectra: gradient(grid.image(spectra[0]) * slope),
-            precondition,
-            restoration.scene,
-            TOLERANCE * np.prod(restoration.patch.windows.shape),
-            MOST_STEPS,
-            pull=gradient(-intercept),
-        ))
+        ITS.append(
+            solve(
+                restoration.camera,
+                restoration.weights,
+                lambda spectra: gradient(grid.image(spectra[0]) * slope),
+                precondition,
+                restoration.scene,
+                TOLERANCE * np.prod(restoration.patch.windows.shape),
+                MOST_STEPS,
+                pull=gradient(-intercept),
+            )
+        )
 
     def _preconditioner(self, level: np.ndarray) -> Operator:
         """Three frequency bands, each scaled by how soft the problem is there at each place."""
@@ -119,4 +131,6 @@ class Adaptation:
             return total
 
         return precondition
+
+
 ITS = []

@@ -48,6 +48,8 @@ class Calibration:
     variances: np.ndarray
     alpha: float = 1.0
     law: NoiseLaw | None = None
+    #: The share of a typical pixel's noise that the image follows.
+    leverage: float = 0.0
     _preconditioners: dict[Grid, Posterior] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -73,6 +75,26 @@ class Calibration:
         per_frame = ("indices", "motion", "gains", "offsets", "extra_blur", "variances")
         parts = {name: getattr(self, name)[kept] for name in per_frame}
         return replace(self, psfs=tuple(self.psfs[k] for k in kept), **parts)
+
+    def relevelled(self, gains: np.ndarray, offsets: np.ndarray) -> "Calibration":
+        """With further gains and offsets, in the scene's levels."""
+        return replace(self, gains=self.gains * gains, offsets=self.offsets + self.gains * offsets)
+
+    def referred_to(self, anchor: "Calibration", target: Motion | None) -> "Calibration":
+        """In the levels of `anchor`'s one frame, and on the grid where it lies at `target`."""
+        gain, offset, law = anchor.gains[0], anchor.offsets[0], self.law
+        if law is not None:
+            a, b, c = law.coefficients
+            law = NoiseLaw(law.dark * gain + offset, (a, b / gain, c / gain**2))
+        return replace(
+            self,
+            motion=self.motion.anchored(anchor.motion, target) if target else self.motion,
+            gains=self.gains / gain,
+            offsets=self.offsets - self.gains / gain * offset,
+            variances=self.variances * gain**2,
+            alpha=self.alpha / gain**2,
+            law=law,
+        )
 
     @cached_property
     def optics(self) -> Optics:

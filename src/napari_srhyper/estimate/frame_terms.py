@@ -71,6 +71,11 @@ class FrameTerms:
         slopes = self._slopes(weighted)
         slopes -= self.curvature @ (self.common @ slopes.sum(0))
         misfits = np.einsum("wkyx,wkyx->k", weighted, residuals)
+        # Misfit that no term explains gathers on sharp features, just where the terms act. So each
+        # gain is measured against what is left there, not against the noise.
+        left = residuals - self.effect((self.covariance @ slopes)[..., 0])
+        spreads = np.square(self.jacobian) @ np.square(left * self.weights).reshape(*left.shape[:2], -1, 1)
+        dispersions = spreads.sum(0, float)[..., 0] / np.einsum("kaa->ka", self.curvature)
 
         def explained(groups: Sequence[str]) -> np.ndarray:
             use = np.isin(self.names, groups)
@@ -79,9 +84,10 @@ class FrameTerms:
 
         base, wanted = explained(free), []
         for group in self.groups:
-            gains, chance = explained([*free, group]) - base, 3 * len(STEP_SIZES[group])
-            in_one = (gains > 30 + chance + 3 * WORTHWHILE[group] * misfits).any()
-            if in_one or gains.sum() > 30 + (chance + WORTHWHILE[group] * misfits).sum():
+            dispersion = np.maximum(self.part(dispersions, group).max(1), 0.7)
+            gains = explained([*free, group]) - base
+            excess = (gains - WORTHWHILE[group] * misfits) / dispersion - 4 * len(STEP_SIZES[group])
+            if excess.sum() > 30 or (excess - 2 * WORTHWHILE[group] * misfits / dispersion).max() > 40:
                 wanted.append(group)
         return wanted
 
@@ -90,7 +96,7 @@ class FrameTerms:
 
     def applied(self, step: np.ndarray, calibration: Calibration, patch: Patch) -> Calibration:
         """The calibration after `step`. The patch's levels follow it."""
-        motion, changes = calibration.motion, {}
+        motion, blur = calibration.motion, calibration.extra_blur
         if "rotation" in self.groups:
             points = lattice(motion.shape)
             places = motion.to_grid(points)
@@ -101,15 +107,12 @@ class FrameTerms:
             motion = motion.nudged(np.clip(self.part(step, "shifts"), -1, 1)[:, :, None])
         if "levels" in self.groups:
             gains, offsets = self.part(step, "levels").T
-            gains = np.clip(1 + gains, 0.2, 5)
-            patch.relevel(gains, offsets)
-            changes["gains"] = calibration.gains * gains
-            changes["offsets"] = calibration.offsets + calibration.gains * offsets
+            patch.relevel(gains := np.clip(1 + gains, 0.2, 5), offsets)
+            calibration = calibration.relevelled(gains, offsets)
         if "frame_blur" in self.groups:
-            changes["extra_blur"] = calibration.extra_blur + self.part(step, "frame_blur").clip(
-                -0.3, 0.6
-            )
-        return replace(calibration, motion=motion, **changes)  # type: ignore[arg-type]
+            blur = blur + self.part(step, "frame_blur").clip(-0.3, 0.6)
+            blur -= np.median(blur, axis=0)  # the PSF is that of the typical frame
+        return replace(calibration, motion=motion, extra_blur=blur)
 
 
 def _levers(places: np.ndarray, patch: Patch) -> np.ndarray:

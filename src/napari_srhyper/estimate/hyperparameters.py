@@ -10,6 +10,7 @@ import numpy as np
 #: Noise-free or flat frames would send the estimates to infinity.
 SMALLEST_VARIANCE = 1e-8
 LARGEST_ALPHA = 1e12
+SPARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def fast_update(found: Evidence, given: Constraints) -> tuple[float, np.ndarray]
     towards the typical frame's, the more so the more of the image it determines alone.
     """
     pixels = np.maximum(found.pixels, 1e-6)
-    spare = np.maximum(pixels - found.dof, 1e-3 * pixels)
+    spare = np.maximum(pixels - found.dof, SPARE * pixels)
     alpha, variances = given.apply(
         max(found.image_dof - 1, 0.1), found.roughness, found.misfits, spare
     )
@@ -83,4 +84,6 @@ def fast_update(found: Evidence, given: Constraints) -> tuple[float, np.ndarray]
     typical = logs[order[np.searchsorted(np.cumsum(trust[order]), trust.sum() / 2)]]
     # The centre is a mean, so that the pull leaves the overall noise level unbiased.
     typical += np.average(np.clip(logs - typical, -0.5, 0.5), weights=trust)
-    return alpha, np.exp(typical + trust * (logs - typical))
+    # A frame that clearly differs is pulled no harder, unless there is nothing to go on.
+    limit = 0.3 / np.maximum(trust, 1e-6) ** 2
+    return alpha, np.exp(logs - (1 - trust) * np.clip(logs - typical, -limit, limit))

@@ -1,6 +1,7 @@
 """Match one image to a template: correlation peaks, refined by Lucas-Kanade steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import fft, ndimage
@@ -14,19 +15,23 @@ SMALLEST_OVERLAP = 0.2
 WIDEST_TURN = np.radians(30)
 
 
+@dataclass(frozen=True)
 class Features:
     """An image without its background, with its extremes compressed and its aliasing smoothed."""
 
-    def __init__(self, image: np.ndarray) -> None:
+    image: np.ndarray
+    #: Roughly the share of the variance that is scene and not noise.
+    structure: float
+
+    @classmethod
+    def of(cls, image: np.ndarray) -> "Features":
         # A bright spot in the background would leave a dark box that counts for more than it.
         detail = image - ndimage.uniform_filter(despiked(image, (2,)), BACKGROUND)
-        limit = np.float32(4 * robust_sigma(detail) + 1e-12)
-        detail = np.arcsinh(detail / limit)
-        self.image = ndimage.gaussian_filter(detail, SMOOTHING, truncate=2.5)
-        # Despiked white noise keeps about this much of its variance under the smoothing.
-        kept = float(self.image.var() / (detail.var() + 1e-30))
-        #: Roughly the share of the variance that is scene and not noise.
-        self.structure = max(0.0, 1 - 0.42 * (1 - kept) / max(kept, 1e-6))
+        detail = np.arcsinh(detail / np.float32(4 * robust_sigma(detail) + 1e-12))
+        smooth = ndimage.gaussian_filter(detail, SMOOTHING, truncate=2.5)
+        kept = float(smooth.var() / (detail.var() + 1e-30))
+        # Despiked white noise keeps 0.57 times as much of its variance as it loses.
+        return cls(smooth, max(0.0, 1 - 0.57 * (1 - kept) / max(kept, 1e-6)))
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,15 @@ class Match:
 
     affine: np.ndarray
     correlation: float
+    #: The share of the template's detail that the image overlaps.
+    overlap: float = 0.0
     #: Whether one correlation peak stood well above all others.
     distinct: bool = False
+
+    @property
+    def cost(self) -> float:
+        """A lone star matches any other one perfectly, so what is left out counts too."""
+        return float(np.log(1.02 - self.correlation) + 3 * (1 - self.overlap))
 
 
 class Template:
@@ -56,24 +68,21 @@ class Template:
         self.points = np.array([y, x, np.ones_like(y)], float)
         gy, gx = slopes[:, y, x]
         v, u = (self.points[:2] - self.centre[:, None]) / self.centre.max()
-        self.design = np.array(
-            [image[y, x], np.ones_like(gy), gy, gx, gy * v, gy * u, gx * v, gx * u]
-        )
-        self._spectrum: np.ndarray | None = None
+        self.design = np.array([image[y, x], np.ones_like(gy), gy, gx, gy * v, gy * u, gx * v, gx * u])
+
+    @cached_property
+    def _correlator(self) -> tuple[list[int], np.ndarray, np.ndarray]:
+        """The padded size, the template's conjugate spectrum and each offset's normalisation."""
+        size = [fft.next_fast_len(int(1.75 * n), real=True) for n in self.shape]
+        along = (np.clip(1 - abs(fft.fftfreq(m, n / m)), 0, 1) for m, n in zip(size, self.shape, strict=True))
+        overlap = np.outer(*along)
+        norm = ((overlap > SMALLEST_OVERLAP) / np.sqrt(overlap + 1e-9)).astype(np.float32)
+        return size, fft.rfft2(self.image, size).conj(), norm
 
     def peaks(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The leading offsets of `image` and their correlation scores, best first."""
-        size = [fft.next_fast_len(int(1.75 * n), real=True) for n in self.shape]
-        lags = [fft.fftfreq(n, 1 / n) for n in size]
-        if self._spectrum is None:
-            overlap = np.outer(
-                *(np.clip(1 - abs(a) / n, 0, 1) for a, n in zip(lags, self.shape, strict=True))
-            )
-            self._norm = ((overlap > SMALLEST_OVERLAP) / np.sqrt(overlap + 1e-9)).astype(np.float32)
-            self._spectrum = fft.rfft2(self.image, size).conj()
-        scores = fft.fftshift(
-            fft.irfft2(fft.rfft2(image, size) * self._spectrum, size) * self._norm
-        )
+        size, spectrum, norm = self._correlator
+        scores = fft.fftshift(fft.irfft2(fft.rfft2(image, size) * spectrum, size) * norm)
         tops = np.flatnonzero(
             (scores == over_3x3(np.maximum, scores)) & (scores >= 0.5 * scores.max())
         )
@@ -103,7 +112,7 @@ class Template:
             affine += affine[:, :2] @ np.column_stack([linear, step[:2] - linear @ self.centre])
             if abs(step).max() < 0.03:
                 break
-        return Match(affine, correlation)
+        return Match(affine, correlation, float(design[0] @ design[0] / (self.design[0] @ self.design[0] + 1e-30)))
 
     def improve(self, image: np.ndarray, match: Match) -> Match:
         """With rotation, scale and shear too, if they fit clearly better."""
@@ -111,7 +120,7 @@ class Template:
         moved = abs(turned.affine[:, :2] - match.affine[:, :2]).max() * self.centre.max()
         gain = (turned.correlation**2 - match.correlation**2) / (1.001 - turned.correlation**2)
         if moved > 0.3 and turned.correlation > 0 and gain > 0.1 + 400 / self.points.shape[1]:
-            return Match(turned.affine, turned.correlation, match.distinct)
+            return replace(turned, distinct=match.distinct)
         return match
 
     def match(self, image: np.ndarray, expected: np.ndarray) -> Match:
@@ -119,14 +128,14 @@ class Template:
         offsets, scores = self.peaks(image)
         if not len(scores) or scores[0] <= 0:
             return Match(shift_matrix(expected), 0.0)
-        rivals = offsets[scores > 0.7 * scores[0]]
-        if len(rivals) > 1:
-            rivals = np.vstack([rivals, expected])
-        matches = [self.refine(image, shift_matrix(offset), False) for offset in rivals]
-        least = min(1 - m.correlation for m in matches)
-        close = [m for m in matches if 1 - m.correlation <= min(1.3 * least + 0.003, least + 0.03)]
+        rivals = offsets[scores > 0.6 * scores[0]]
+        distinct = len(rivals) == 1
+        starts = rivals if distinct else np.vstack([rivals, expected])
+        matches = [self.refine(image, shift_matrix(offset), False) for offset in starts]
+        least = min(m.cost for m in matches)
+        close = [m for m in matches if m.cost <= least + 0.05]
         best = min(close, key=lambda m: float(np.hypot(*(m.affine[:, 2] - expected))))
-        return Match(best.affine, best.correlation, len(scores) == 1 or scores[1] < 0.6 * scores[0])
+        return replace(best, distinct=distinct)
 
     def match_turned(self, image: np.ndarray) -> Match:
         """Search the angles too. This is slow, so it is for images that did not match otherwise."""
@@ -138,8 +147,7 @@ class Template:
             if len(scores) and scores[0] > best[0]:
                 distinct = len(scores) == 1
                 best = scores[0], np.column_stack([turn, pivot + turn @ offsets[0]]), distinct
-        refined = self.refine(image, best[1], True)
-        return Match(refined.affine, refined.correlation, best[2])
+        return replace(self.refine(image, best[1], True), distinct=best[2])
 
 
 def shift_matrix(offset: np.ndarray) -> np.ndarray:

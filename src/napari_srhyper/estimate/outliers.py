@@ -14,32 +14,30 @@ from napari_srhyper.estimate.patch import Patch
 
 #: With fewer frames there is no majority.
 FEWEST_FRAMES = 3
-SIGMAS = 5
+SIGMAS, RIM_SIGMAS = 5, 3
+#: The share of the local contrast by which a sound pixel may be missed.
+CONTRAST = 0.2
+#: The frames that are asked what the scene looks like.
+WITNESSES = 7
 
 
-class Envelope:
-    """The darkest and brightest that most frames show around each cell.
+def far_outside(patch: Patch, precision: np.ndarray) -> np.ndarray:
+    """Outliers so gross that no image is needed to see them.
 
-    Taking each frame's extreme before the median across frames keeps a sharp star inside,
-    whichever pixel it falls on.
+    They lie far beyond the darkest and brightest that most frames show around their cell. Taking
+    each frame's extreme before the median across frames keeps a sharp star inside, whichever pixel
+    it falls on.
     """
-
-    def __init__(self, patch: Patch) -> None:
-        some = spaced(patch.values.shape[1], 7)
-        values, valid = patch.values[:, some], patch.valid[:, some]
-        seen = over_3x3(np.logical_and, valid) if min(valid.shape[2:]) > 8 else valid
-        seen |= valid & (seen.sum(1, keepdims=True) < FEWEST_FRAMES)
-        self.high = median_of_frames(over_3x3(np.maximum, np.where(valid, values, -np.inf)), seen)
-        self.low = median_of_frames(over_3x3(np.minimum, np.where(valid, values, np.inf)), seen)
-        self.judged = seen.sum(1) >= FEWEST_FRAMES
-        self.contrast = self.high - self.low
-
-    def far_outside(self, patch: Patch, precision: np.ndarray) -> np.ndarray:
-        """Outliers so gross that no image is needed to see them."""
-        slack = 3 * self.contrast + robust_sigma(self.contrast[self.judged])
-        distance = abs(patch.values - (self.high - self.contrast / 2)[:, None])
-        far = (distance - (slack + self.contrast / 2)[:, None]) * np.sqrt(precision) > SIGMAS
-        return far & patch.valid & self.judged[:, None]
+    some = spaced(patch.values.shape[1], WITNESSES)
+    values, valid = patch.values[:, some], patch.valid[:, some]
+    seen = over_3x3(np.logical_and, valid)
+    seen |= valid & (seen.sum(1, keepdims=True) < FEWEST_FRAMES)
+    high = median_of_frames(over_3x3(np.maximum, np.where(valid, values, -np.inf)), seen)
+    low = median_of_frames(over_3x3(np.minimum, np.where(valid, values, np.inf)), seen)
+    judged = seen.sum(1) >= FEWEST_FRAMES
+    limit = np.where(judged, 3.5 * (high - low) + robust_sigma((high - low)[judged]), np.float32(1e15))
+    beyond = abs(patch.values - ((high + low) / 2)[:, None]) - limit[:, None]
+    return beyond * np.sqrt(precision) > SIGMAS
 
 
 def contradicted(
@@ -48,33 +46,35 @@ def contradicted(
     """Pixels whose residual neither noise nor a too smooth image explains.
 
     An image that cannot follow a star's core misses it in every frame. So a pixel must stand out
-    from the other frames' residuals in its cell, and from the scene's contrast there.
+    from the other frames' residuals in its cell, and from the scene's contrast there. Next to one
+    that is `rejected` already less will do, so that an outlier's fainter rim goes with it.
     """
     squares = residuals * residuals
     squares *= precision
-    found = np.zeros(residuals.shape, bool)
-    if residuals.shape[1] < FEWEST_FRAMES or not (squares > SIGMAS**2).any():
+    worst, found = squares.max(1), np.zeros(residuals.shape, bool)
+    suspects = (worst > RIM_SIGMAS**2) & over_3x3(np.logical_or, worst > SIGMAS**2)
+    w, y, x = np.unravel_index(np.flatnonzero(suspects), suspects.shape)
+    if not len(w):
         return found
-    suspects = (squares > (SIGMAS - 2) ** 2).any(1) & over_3x3(
-        np.logical_or, (squares > SIGMAS**2).any(1)
-    )
-    w, y, x = np.nonzero(suspects)
-    misses, valid = residuals[w, :, y, x][..., None, None], patch.valid[w, :, y, x][..., None, None]
-    apart = abs(misses - median_of_frames(misses, valid)[:, None])
-    scatter = median_of_frames(apart, valid)[:, None]
-    height, width = suspects.shape[1:]
-    some = spaced(residuals.shape[1], 7)[:, None]
-    rows = np.clip(y[:, None, None] + np.repeat([-1, 0, 1], 3), 0, height - 1)
-    columns = np.clip(x[:, None, None] + np.tile([-1, 0, 1], 3), 0, width - 1)
-    around = (w[:, None, None], some, rows, columns)
+    # Cells go last, as an image of one row.
+    misses, valid = (a[w, :, y, x].T[:, None] for a in (residuals, patch.valid))
+    apart = abs(misses - median_of_frames(misses, valid))
+    scatter = median_of_frames(apart, valid)[0, :, None]
+    rows = np.clip(y + np.repeat([-1, 0, 1], 3)[:, None], 0, suspects.shape[1] - 1)
+    columns = np.clip(x + np.tile([-1, 0, 1], 3)[:, None], 0, suspects.shape[2] - 1)
+    around = w, spaced(residuals.shape[1], WITNESSES)[:, None, None], rows, columns
+    seen = patch.valid[around]
     predicted = patch.values[around] - residuals[around]
-    contrast = np.median(np.ptp(predicted, axis=2), axis=1)[:, None, None, None]
-    excess = np.maximum(apart - np.maximum(4 * scatter, 0.2 * contrast), 0)[..., 0, 0]
-    scores = excess * np.sqrt(precision[w, :, y, x]) * (valid.sum(1)[:, 0] >= FEWEST_FRAMES)
-    found[w, :, y, x] = scores > SIGMAS - 2
-    # An outlier's fainter rim goes with it.
-    found[w, :, y, x] |= (scores > 1) & over_3x3(np.logical_or, found & rejected)[w, :, y, x]
-    return found & patch.valid
+    spans = np.ptp(np.where(seen, patch.values[around], predicted), axis=1)
+    contrast = median_of_frames(spans[:, None], seen.any(1)[:, None])[0, :, None]
+    apart, judged = apart[:, 0].T, valid.sum(0).T >= FEWEST_FRAMES
+    scale = np.sqrt(precision[w, :, y, x]) * judged
+    scores = (apart - np.maximum(4 * scatter, CONTRAST * contrast)) * scale
+    found[w, :, y, x] = (scores > RIM_SIGMAS) & (apart * scale > SIGMAS)
+    if (held := found & rejected).any():
+        rim = (apart - np.maximum(3 * scatter, 0.03 * contrast)) * scale > 1
+        found[w, :, y, x] |= rim & (apart * scale > RIM_SIGMAS) & over_3x3(np.logical_or, held)[w, :, y, x]
+    return found
 
 
 def sensor_defects(frames: Frames, indices: np.ndarray, shifts: np.ndarray) -> np.ndarray:

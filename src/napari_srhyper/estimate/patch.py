@@ -108,8 +108,6 @@ class Patch:
 
     def mean(self, weights: np.ndarray) -> np.ndarray:
         """The frames' mean in each cell of the grid, continued smoothly into gaps and the pad."""
-        if self.saturated is not None:
-            weights = weights + self.saturated * np.float32(1e-3)
         total = self.padded(weights.sum(1))
         sums = self.padded(np.einsum("wkyx,wkyx->wyx", weights, self.values))
         return filled(sums / np.maximum(total, 1e-30), total > 0)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from napari_srhyper.estimate.fit import TRACE_SHAPE, Fit
+from napari_srhyper.estimate.sample_fit import TRACE_SHAPE, SampleFit
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.psf import PSF, GaussianPSF
 
@@ -12,7 +12,7 @@ from napari_srhyper.model.psf import PSF, GaussianPSF
 WIDTHS = (0.15, 0.4, 0.6, 0.8, 1.0, 1.2, 1.45)
 
 
-def likeliest_psf(fit_with: Callable[[PSF], Fit]) -> tuple[PSF | None, str]:
+def likeliest_psf(fit_with: Callable[[PSF], SampleFit]) -> tuple[PSF | None, str]:
     """The PSF, or None when the data cannot decide, and a sentence that says which."""
     previous = None
     for width in WIDTHS:
@@ -36,7 +36,7 @@ def likeliest_psf(fit_with: Callable[[PSF], Fit]) -> tuple[PSF | None, str]:
     )
 
 
-def _slope(fit: Fit) -> float:
+def _slope(fit: SampleFit) -> float:
     """The derivative of the log-likelihood by the PSF's variance, at the best alpha and beta."""
 
     def sensitivity(grid: Grid) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_srhyper.cancel import checkpoint
+from napari_srhyper.estimate.calibration import Calibration
 from napari_srhyper.model.camera import Camera
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -62,3 +63,17 @@ def solve(
         direction *= slope / previous
         direction += preferred
     return 0
+
+
+def solve_sar(
+    camera: Camera,
+    weigh: Operator,
+    calibration: Calibration,
+    scene: Scene,
+    tolerance: float,
+    most_steps: int,
+) -> int:
+    """`solve` under the papers' prior, with their periodic Q as the preconditioner."""
+    prior = np.float32(calibration.alpha) * camera.grid.roughness
+    precondition = calibration.preconditioner(camera.grid).solve
+    return solve(camera, weigh, prior.__mul__, precondition, scene, tolerance, most_steps)

@@ -71,9 +71,15 @@ def _find_stars(values: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, floa
         peak = around[y - top, x - left]
         labels = ndimage.label(around > peak / 2)[0]
         width = 2 * np.sqrt(np.sum(labels == labels[y - top, x - left]) / np.pi)
-        distance = np.hypot(*(np.indices(around.shape) - np.reshape([y - top, x - left], (2, 1, 1))))
+        distance = np.hypot(
+            *(np.indices(around.shape) - np.reshape([y - top, x - left], (2, 1, 1)))
+        )
         ring = around[(distance > 1.5 * width + 0.5) & (distance < 1.5 * width + 3)]
-        if width <= WIDEST_FWHM and ring.size and abs(ring).max() < 0.1 * peak + 3 * noise < peak / 2:
+        if (
+            width <= WIDEST_FWHM
+            and ring.size
+            and abs(ring).max() < 0.1 * peak + 3 * noise < peak / 2
+        ):
             found.append((w, y, x, width))
     if not found:
         raise InputError(NO_STARS)
@@ -114,7 +120,11 @@ def _fit(stamps: np.ndarray, width: float, fill_factor: float) -> tuple[np.ndarr
         fluxes = (model * data).sum(1, keepdims=True) / ((model**2).sum(1, keepdims=True) + 1e-30)
         return ((data - fluxes * model) / norms * emphasis).ravel()
 
-    cores = np.clip(stamps - (stamps.max((1, 2)) / 4 + 0.75 * np.median(stamps, (1, 2)))[:, None, None], 1e-12, None)
+    cores = np.clip(
+        stamps - (stamps.max((1, 2)) / 4 + 0.75 * np.median(stamps, (1, 2)))[:, None, None],
+        1e-12,
+        None,
+    )
     centres = np.array([ndimage.center_of_mass(core) for core in cores]) - size // 2
     start = np.r_[np.log([max(width - 0.5, 0.7)] * 2), 0, 0.2, centres.ravel()]
     low = np.r_[np.log([0.15] * 2), -3, 1 / LARGEST_BETA, np.full(2 * count, -size)]

@@ -20,7 +20,9 @@ class Errors:
     It holds the noise that the image kept and the detail that it could not recover.
     """
 
-    def __init__(self, adaptation: Adaptation, dof: np.ndarray, response: np.ndarray | float) -> None:
+    def __init__(
+        self, adaptation: Adaptation, dof: np.ndarray, response: np.ndarray | float
+    ) -> None:
         """`dof` is per output pixel, and `response` is the output PSF's transfer function."""
         grid = self.grid = adaptation.grid
         calibration = adaptation.restoration.calibration
@@ -51,4 +53,6 @@ class Errors:
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         white = rng.standard_normal(self.variances.shape, np.float32)
-        return self.grid.image((self.grid.spectrum(white * np.sqrt(self.variances)) * self.bands).sum(0))
+        return self.grid.image(
+            (self.grid.spectrum(white * np.sqrt(self.variances)) * self.bands).sum(0)
+        )

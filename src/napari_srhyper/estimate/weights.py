@@ -3,10 +3,13 @@
 import numpy as np
 
 from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import over_3x3
-from napari_srhyper.estimate.outliers import FEWEST_FRAMES, Envelope, contradicted
+from napari_srhyper.estimate.filters import over_3x3, robust_sigma
+from napari_srhyper.estimate.outliers import FEWEST_FRAMES, contradicted, far_outside
 from napari_srhyper.estimate.patch import Patch, per_frame
-from napari_srhyper.estimate.solver import Scene
+
+#: The error of a saturated pixel and of its neighbours, as a share of its height. A profile that
+#: is cut off cannot be fitted closely without rings around it.
+SATURATED, BESIDE_SATURATED = 0.3, 0.1
 
 
 class Weights:
@@ -21,9 +24,15 @@ class Weights:
         self.patch, self.follow_brightness = patch, False
         self.find_outliers = find_outliers and len(calibration) >= FEWEST_FRAMES
         self.rejected = np.zeros(patch.valid.shape, bool)
-        #: Saturated pixels that the image already exceeds, and that so say nothing more.
-        self.exceeded = patch.saturated if np.any(patch.saturated) else None
         self.brightness = patch.values
+        #: Valid pixels that follow the noise model, and the further variance of the others.
+        self.sound, self.clipping = patch.valid, None
+        if patch.saturated is not None and patch.saturated.any():
+            beside = over_3x3(np.logical_or, patch.saturated)
+            self.sound = patch.valid & ~beside
+            heights = patch.values - min(np.percentile(patch.values[..., ::3, ::3], 5), 0)
+            shares = np.where(patch.saturated, SATURATED, BESIDE_SATURATED * beside)
+            self.clipping = ((shares * heights) ** 2).astype(np.float32)
         self.refresh(calibration)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
@@ -31,11 +40,10 @@ class Weights:
 
     @property
     def counted(self) -> np.ndarray:
-        counted = self.patch.valid & ~self.rejected
-        return counted if self.exceeded is None else counted & ~self.exceeded
+        return self.sound & ~self.rejected
 
     def refresh(self, calibration: Calibration) -> None:
-        values = self.patch.valid * per_frame(1 / calibration.variances)
+        values = self.patch.valid * per_frame(calibration.betas)
         law = None if calibration.law is None else calibration.law(self.brightness)
         variance = law if self.patch.variance is None else self.patch.variance
         #: One over each valid pixel's noise variance.
@@ -44,28 +52,40 @@ class Weights:
             values = self.precision
         elif self.patch.variance is not None:
             values = self.precision * law
-        everything = self.exceeded is None and not self.rejected.any()
-        self.values = values if everything else values * self.counted
+        if self.clipping is not None:
+            values, self.precision = (w / (1 + w * self.clipping) for w in (values, self.precision))
+        self.values = values * ~self.rejected if self.rejected.any() else values
 
     def screen(self, calibration: Calibration) -> None:
-        """Reject gross outliers, before an image has a chance to absorb them."""
+        """Reject gross outliers too, before an image has a chance to absorb them."""
         if self.find_outliers:
-            self.rejected = Envelope(self.patch).far_outside(self.patch, self.precision)
+            self.rejected |= far_outside(self.patch, self.precision) & self.sound
             self.refresh(calibration)
 
-    def review(self, calibration: Calibration, scene: Scene) -> int:
-        """Judge every pixel against `scene`. Returns how many changed their state."""
-        before = self.counted
+    def review(self, calibration: Calibration, residuals: np.ndarray) -> int:
+        """Judge every pixel by its residual. Returns how many changed their state."""
+        before, precision = self.rejected, self.precision
         if calibration.law is not None:
-            self.brightness = self.patch.values - scene.residuals
-            self.refresh(calibration)
-        if self.exceeded is not None:
-            self.exceeded = self.patch.saturated & (scene.residuals < 0)
+            # What the other pixels predict: a weight that followed its own noise would bias the mean.
+            stretch = np.float32(1 / (1 - min(calibration.leverage, 0.6)))
+            self.brightness = self.patch.values - residuals * np.where(before, 1, stretch)
+            if self.patch.variance is None:  # halfway, since few photons have a long bright tail
+                halfway = self.patch.values - np.minimum(residuals, residuals / 2)
+                precision = self.sound * per_frame(calibration.betas) / calibration.law(halfway)
         if self.find_outliers:
-            self.rejected = contradicted(self.patch, scene.residuals, self.precision, self.rejected)
-            if self.exceeded is not None:
-                self.rejected &= ~over_3x3(np.logical_or, self.patch.saturated)
-        changed = np.count_nonzero(before != self.counted)
-        if changed:
+            precision = _sharpened(precision, calibration.variances, residuals)
+            self.rejected = contradicted(self.patch, residuals, precision, before) & self.sound
+        changed = int(np.count_nonzero(before != self.rejected))
+        if changed or calibration.law is not None:
             self.refresh(calibration)
-        return int(changed)
+        return changed
+
+
+def _sharpened(precision: np.ndarray, variances: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Outliers inflate their frame's variance and would hide in it, so it is taken robustly."""
+    excess = variances / np.median(variances)
+    gains = np.ones(len(variances))
+    for k in np.flatnonzero(excess > 1.5):
+        scaled = (residuals[:, k] * np.sqrt(precision[:, k]))[precision[:, k] > 0]
+        gains[k] = 1 / np.clip(1.3 * robust_sigma(scaled) ** 2, 1 / excess[k], 1)
+    return precision * per_frame(gains) if (gains != 1).any() else precision

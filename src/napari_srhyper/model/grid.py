@@ -40,6 +40,11 @@ class Grid:
         return 1 - (np.cos(turn * self.fy)[:, None] + np.cos(turn * self.fx)) / 2
 
     @cached_property
+    def roughness(self) -> np.ndarray:
+        """The eigenvalues of C^T C, in single precision."""
+        return (self.laplacian**2).astype(np.float32)
+
+    @cached_property
     def column_counts(self) -> np.ndarray:
         """How often each column of a half spectrum occurs in the whole one."""
         return mirror_counts(self.fine_shape[1])

@@ -6,22 +6,23 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.estimate.alignment import align
-from napari_srhyper.estimate.calibration import Calibration, NoiseLaw
+from napari_srhyper.estimate.calibration import Calibration
 from napari_srhyper.estimate.filters import spaced
-from napari_srhyper.estimate.fit import PATTERNED, Fit
+from napari_srhyper.estimate.fit import PATTERNED, Findings, converge
 from napari_srhyper.estimate.frames import Frames
 from napari_srhyper.estimate.hyperparameters import Constraints
 from napari_srhyper.estimate.outliers import sensor_defects
 from napari_srhyper.estimate.sample import choose_windows
+from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.estimate.screening import find_saturation, screen
-from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.inputs import Inputs
-from napari_srhyper.pipeline.notes import MISFIT
 from napari_srhyper.pipeline.settings import CORRECTIONS
 
 #: Input pixels of each frame in the sample, with and without shifts to estimate.
 CELLS_TO_REGISTER, CELLS_OTHERWISE = 128**2, 72**2
-MOST_SAMPLES = 6_000_000
+MOST_SAMPLES = 4_000_000
 #: A sample that leaves the shifts less certain than this, in input pixels, is enlarged.
 SHIFT_ERROR = 0.03
 
@@ -57,12 +58,10 @@ def calibrate(inputs: Inputs) -> Calibrated:
     if known and len(indices) > 1 and found.in_doubt:
         found = _checked_against_registration(inputs, frames, indices, found)
     found.left_out |= left_out
-    if settings.reference in found.left_out:
-        found.notes.append(
-            f"Frame {settings.reference} cannot be the reference "
-            f"({found.left_out[settings.reference]}), so frame "
-            f"{found.calibration.indices[found.reference]} is."
-        )
+    wanted = settings.reference or 0
+    if wanted in found.left_out and (settings.reference is not None or wanted not in settings.exclude):
+        chosen = found.calibration.indices[found.reference]
+        found.notes.append(notes.other_reference(wanted, found.left_out[wanted], chosen))
     return found
 
 
@@ -73,7 +72,7 @@ def in_scaled_units(given: Constraints, frames: Frames) -> Constraints:
 
 
 def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bool) -> Calibrated:
-    settings, notes, left_out = inputs.settings, [], {}
+    settings, said, left_out = inputs.settings, [], {}
     start = inputs.motion or Motion.from_shifts(np.zeros((len(frames), 2)), frames.shape)
     motion, free = start[indices], set()
     allowed = {name for name in CORRECTIONS if getattr(settings, name)}
@@ -85,28 +84,25 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
             kept = alignment.matched | (not settings.bad_frames)
             left_out = dict.fromkeys(indices[~kept].tolist(), "does not match the other frames")
             indices, motion = indices[kept], alignment.motion[kept]
-            free = {"shifts"}
-            if settings.rotation and not np.allclose(
-                motion.linear, start[indices].linear, atol=1e-6
-            ):
-                free.add("rotation")
+            free = {"shifts"} if np.allclose(motion.linear, start[indices].linear) else {"shifts", "rotation"}
         else:
-            notes.append("The frames show too little detail to be aligned, so they were not moved.")
+            said.append(notes.NOT_ALIGNED)
     if not free:
         allowed.discard("rotation")
     if settings.outliers:
         frames = replace(frames, defects=sensor_defects(frames, indices, motion.shifts))
     psfs = tuple(inputs.psfs[k] for k in indices)
-    calibration = Calibration.plain(indices, settings.factor, settings.fill_factor, psfs, motion)
-    fit = _fit(frames, calibration, in_scaled_units(inputs.given, frames), free, allowed)
-    left_out |= {k: reason for k, (reason, _) in fit.dropped.items()}
+    plain = Calibration.plain(indices, settings.factor, settings.fill_factor, psfs, motion)
+    fit, findings = _fit(frames, plain, in_scaled_units(inputs.given, frames), free, allowed, start)
+    left_out |= {k: reason for k, (reason, _) in findings.dropped.items()}
+
     final = fit.calibration
     reference = int(np.argmax(final.indices == settings.reference))
-    target = start[[final.indices[reference]]] if free else None
-    rejects = [_referred(c, final, reference, target) for _, c in fit.dropped.values()]
-    gain = final.gains[reference]
-    history = [(alpha / gain**2, variance * gain**2) for alpha, variance in fit.history]
-    final = _referred(final, final, reference, target)
+    anchor = final[np.array([reference])]
+    target = start[anchor.indices] if free else None
+    rejects = [part.referred_to(anchor, target) for _, part in findings.dropped.values()]
+    history = [(a / anchor.gains[0] ** 2, v * anchor.gains[0] ** 2) for a, v in fit.history]
+    final = final.referred_to(anchor, target)
     if inputs.given.alpha is not None:
         final = replace(final, alpha=inputs.given.alpha * frames.scale**2)
     known = np.ones(len(frames))
@@ -115,48 +111,46 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
         known[final.indices] = np.where(counts > 0, sums / np.maximum(counts, 1), 1)
     patterned = fit.patterned()
     if len(final) > 1 and np.median(patterned) > PATTERNED:
-        notes.append(MISFIT)
-    in_doubt = fit.doubts_shifts or bool(fit.dropped) or patterned.max() > PATTERNED
+        said.append(notes.MISFIT)
+    in_doubt = findings.doubts_shifts or bool(findings.dropped) or patterned.max() > PATTERNED
     return Calibrated(
-        frames, final, reference, left_out, rejects, history, notes, known, fit.aliased(), in_doubt
+        frames, final, reference, left_out, rejects, history, said, known, fit.aliased(), in_doubt
     )
 
 
 def _fit(
-    frames: Frames, calibration: Calibration, given: Constraints, free: set[str], allowed: set[str]
-) -> Fit:
-    motion, indices = calibration.motion, calibration.indices
-    central = int(np.argmin(np.hypot(*(motion.shifts - np.median(motion.shifts, axis=0)).T)))
-    crop = frames.whole(indices[central])
-    most = MOST_SAMPLES // len(indices)
+    frames: Frames,
+    plain: Calibration,
+    given: Constraints,
+    free: set[str],
+    allowed: set[str],
+    start: Motion,
+) -> tuple[SampleFit, Findings]:
+    shifts, indices = plain.motion.shifts, plain.indices
+    central = int(np.argmin(np.hypot(*(shifts - np.median(shifts, axis=0)).T)))
+    crop, most = frames.whole(indices[central]), max(MOST_SAMPLES // len(indices), 400)
+
+    def attempt(cells: int) -> tuple[SampleFit, Findings]:
+        windows = choose_windows(crop, central, plain.motion, cells)
+        fit = SampleFit(frames, plain, windows, given[indices], allowed)
+        return fit, converge(fit, free, allowed)
+
     cells = min(CELLS_TO_REGISTER if free else CELLS_OTHERWISE, most)
-    windows = choose_windows(crop, central, motion, cells)
-    fit = Fit(frames, calibration, windows, given[indices], free, allowed).run()
-    wanted = int(min(cells * (2 * fit.shift_error / SHIFT_ERROR) ** 2, 16 * cells, most))
-    if fit.shift_error > SHIFT_ERROR and min(wanted, crop.values.size) > 2 * cells:
-        windows = choose_windows(crop, central, motion, wanted)
-        fit = Fit(frames, calibration, windows, given[indices], free, allowed).run()
-    return fit
-
-
-def _referred(
-    some: Calibration, final: Calibration, reference: int, target: Motion | None
-) -> Calibration:
-    """With the levels of `final`'s reference frame, and that frame at `target`."""
-    gain, offset = final.gains[reference], final.offsets[reference]
-    law = some.law
-    if law is not None:
-        a, b, c = law.coefficients
-        law = NoiseLaw(law.dark * gain + offset, (a, b / gain, c / gain**2))
-    return replace(
-        some,
-        motion=some.motion.anchored(final.motion[[reference]], target) if target else some.motion,
-        gains=some.gains / gain,
-        offsets=some.offsets - some.gains / gain * offset,
-        variances=some.variances * gain**2,
-        alpha=some.alpha / gain**2,
-        law=law,
-    )
+    fit, findings = attempt(cells)
+    shortfall = fit.errors.get("shifts", 0) / SHIFT_ERROR
+    wanted = int(min(cells * (2 * shortfall) ** 2, 16 * cells, most))
+    if shortfall > 1 and min(wanted, crop.values.size) > 2 * cells:
+        fit, findings = attempt(cells := wanted)
+    if "rotation" in findings.free and start.is_translation:
+        linear = fit.calibration.motion.linear
+        at_edge = abs(linear - np.median(linear, axis=0)).max() * max(frames.shape) / 2
+        if at_edge < 0.02 + 5 * fit.errors.get("rotation", 0):  # it came to nothing
+            shifts = shifts.copy()
+            shifts[np.isin(indices, fit.calibration.indices)] = fit.calibration.motion.shifts
+            plain = replace(plain, motion=Motion.from_shifts(shifts, frames.shape))
+            free, allowed = free - {"rotation"}, allowed - {"rotation"}
+            fit, findings = attempt(cells)
+    return fit, findings
 
 
 def _checked_against_registration(
@@ -169,12 +163,10 @@ def _checked_against_registration(
         return given
     assert inputs.motion is not None
     ours, theirs = found.calibration, given.calibration
-    error = abs(ours.motion.shifts - inputs.motion.shifts[ours.indices]).max()
+    corners = lattice(frames.shape, 2)
+    error = abs(ours.motion.to_grid(corners) - inputs.motion[ours.indices].to_grid(corners)).max()
     noise, noise_before = (np.mean(np.log(c.variances * c.gains**2)) for c in (ours, theirs))
     if error > 0.1 and (noise < noise_before - 0.2 or len(ours) > len(theirs)):
-        found.notes.append(
-            f"The given shifts were off by up to {error:.2f} input pixels, so they were corrected "
-            "from the frames. Check their sign, order (dy, dx) and unit."
-        )
+        found.notes.append(notes.corrected_positions(error))
         return found
     return given

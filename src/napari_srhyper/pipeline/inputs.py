@@ -17,6 +17,7 @@ from napari_srhyper.pipeline.settings import Settings
 
 MOST_FRAMES = 20_000
 LONGEST_SIDE = 32_768
+WIDEST_PSF = 24
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,12 @@ def _psfs(settings: Settings, count: int) -> tuple[PSF | None, ...]:
             "A PSF must be one such as GaussianPSF(fwhm=1), or SampledPSF(image, pixel_size) "
             "for an image of it."
         )
+    lowest = np.array([0, 1 / (2 * WIDEST_PSF)])
+    if any(abs(p.otf(lowest, lowest)).min() < 0.15 for p in set(psfs) if p is not None):
+        raise InputError(
+            f"The PSF is more than about {WIDEST_PSF} input pixels wide. Check that its size is in "
+            "input pixels, or bin the frames first."
+        )
     if len(psfs) != count:
         raise InputError(f"There are {len(psfs)} PSFs for {count} frames. Give one, or one each.")
     return psfs
@@ -164,6 +171,11 @@ def _motion(settings: Settings, shape: tuple[int, int, int]) -> Motion | None:
         )
     if len(motion) != count:
         raise InputError(f"There are {len(motion)} shifts for {count} frames. Give one for each.")
+    if settings.extent == "reference" and (abs(motion.shifts) >= shape[1:]).any(1).all():
+        raise InputError(
+            "At these shifts no frame overlaps the output. Check their unit (input pixels), "
+            "and subtract the reference frame's position from all of them."
+        )
     scales = np.linalg.svd(motion.linear, compute_uv=False)
     if scales.min() < 0.8 or scales.max() > 1.25:
         raise InputError(

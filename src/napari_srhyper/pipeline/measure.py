@@ -7,12 +7,13 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.estimate.filters import spaced
-from napari_srhyper.estimate.fit import Fit
+from napari_srhyper.estimate.fit import converge
 from napari_srhyper.estimate.patch import Patch, Windows
 from napari_srhyper.estimate.psf_likelihood import likeliest_psf
 from napari_srhyper.estimate.resolution import Resolution
 from napari_srhyper.estimate.ring_correlation import measure_resolution
 from napari_srhyper.estimate.sample import choose_windows
+from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.estimate.star_psf import measure_psf
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.calibrate import (
@@ -34,7 +35,9 @@ def calibrate_with_psf(inputs: Inputs) -> Calibrated:
     found = calibrate(inputs)
     if not isinstance(inputs.settings.psf, str):
         return found
-    psf, sentence = (_from_stars if inputs.settings.psf == "stars" else _from_likelihood)(inputs, found)
+    psf, sentence = (_from_stars if inputs.settings.psf == "stars" else _from_likelihood)(
+        inputs, found
+    )
     if psf is not None:
         found = calibrate(replace(inputs, psfs=(psf,) * len(inputs.psfs)))
     found.notes.insert(0, sentence)
@@ -50,7 +53,9 @@ def _windows(found: Calibrated, cells: int) -> Windows:
 def _from_stars(inputs: Inputs, found: Calibrated) -> tuple[PSF | None, str]:
     calibration = found.calibration
     # Frames are blurred relative to the typical one, so that is where the PSF is measured.
-    typical = np.argsort(abs(calibration.extra_blur).sum(1))[: max(len(calibration) // 2, STAR_FRAMES)]
+    typical = np.argsort(abs(calibration.extra_blur).sum(1))[
+        : max(len(calibration) // 2, STAR_FRAMES)
+    ]
     some = calibration[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
     return measure_psf(Patch(found.frames, some, _windows(found, STAR_CELLS)), some.fill_factor)
 
@@ -63,15 +68,19 @@ def _from_likelihood(inputs: Inputs, found: Calibrated) -> tuple[PSF | None, str
     given = replace(in_scaled_units(inputs.given, found.frames), alpha=None)[calibration.indices]
     allowed = {"outliers"} if inputs.settings.outliers else set()
 
-    def fit_with(psf: PSF) -> Fit:
+    def fit_with(psf: PSF) -> SampleFit:
         trial = replace(calibration, psfs=(psf,) * len(calibration))
-        return Fit(found.frames, trial, windows, given, (), allowed).run()
+        fit = SampleFit(found.frames, trial, windows, given, allowed)
+        converge(fit, (), allowed)
+        return fit
 
     return likeliest_psf(fit_with)
 
 
 def resolution_of(inputs: Inputs, found: Calibrated) -> Resolution:
     if len(found.calibration) < 2:
-        raise InputError("Resolution is measured between frames, and only one is usable. Switch it off.")
+        raise InputError(
+            "Resolution is measured between frames, and only one is usable. Switch it off."
+        )
     windows = _windows(found, min(RESOLUTION_CELLS, MOST_SAMPLES // len(found.calibration)))
     return measure_resolution(found.frames, found.calibration, windows, inputs.settings.outliers)

@@ -7,6 +7,11 @@ from napari_srhyper.model.motion import Motion, lattice
 
 #: Evenly random shifts of `factor²` frames reach about 0.5.
 POOR_COVERAGE = 0.4
+NOT_ALIGNED = "The frames show too little detail to be aligned, so they were not moved."
+MISFIT = (
+    "The frames do not follow the motion model, or are too sharp for this factor: they differ in "
+    "ways that one image cannot explain. Check the residuals before you trust fine detail."
+)
 
 
 def phase_coverage(motion: Motion, factor: int) -> float:
@@ -54,7 +59,12 @@ def coverage_notes(unseen: int, total: int) -> list[str]:
     ]
 
 
-MISFIT = (
-    "The frames do not follow the motion model: parts of the scene move or change on their own. "
-    "Fine detail is averaged out there, so check the residuals."
-)
+def other_reference(wanted: int, reason: str, chosen: int) -> str:
+    return f"Frame {wanted} cannot be the reference ({reason}), so frame {chosen} is."
+
+
+def corrected_positions(error: float) -> str:
+    return (
+        f"The given positions were off by up to {error:.2f} input pixels, so they were corrected "
+        "from the frames. Check their sign, order (dy, dx) and unit."
+    )

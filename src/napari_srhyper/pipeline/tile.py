@@ -39,7 +39,8 @@ def restore_tile(
     restoration = Restoration(patch, calibration, settings.outliers)
     grid, weights = patch.grid, restoration.weights
     images = _images(restoration, settings, seed=abs(tile.windows.corners[0]))
-    counted, usable = weights.counted, patch.valid & ~weights.rejected
+    usable = patch.valid & ~weights.rejected
+    counted = usable if patch.saturated is None else usable & ~patch.saturated
     offsets = restoration.camera.offsets[0 if patch.warped else ...]
     images["g_sum"] = g_sum(patch.values[0], usable[0], offsets, grid.factor)
     images = {name: image[..., *scaled(tile.source, grid.factor)] for name, image in images.items()}
@@ -50,7 +51,9 @@ def restore_tile(
         far = ~near[tile.source].repeat(grid.factor, 0).repeat(grid.factor, 1)
         images["image"][far] = 0
         if settings.uncertainty:
-            images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)  # the frames' spread
+            images["uncertainty"][far] = np.maximum(
+                images["uncertainty"][far], 1
+            )  # the frames' spread
     if (gaps := np.isnan(images["g_sum"])).any():
         images["g_sum"][gaps] = images["image"][gaps]
     core = np.zeros(tile.windows.shape, bool)
@@ -74,7 +77,9 @@ def restore_tile(
     )
 
 
-def _images(restoration: Restoration, settings: Settings, seed: np.ndarray) -> dict[str, np.ndarray]:
+def _images(
+    restoration: Restoration, settings: Settings, seed: np.ndarray
+) -> dict[str, np.ndarray]:
     """The image of the chosen method, with its errors if they are wanted."""
     grid, adaptive = restoration.grid, settings.method == "adaptive"
     wants_errors = settings.uncertainty or settings.draws

@@ -1,0 +1,194 @@
+"""The state of a fit on a sample of the frames, and the steps that improve it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from napari_srhyper.estimate.calibration import Calibration, NoiseLaw
+from napari_srhyper.estimate.filters import binned, high_pass, over_3x3, robust_sigma
+from napari_srhyper.estimate.frame_terms import STEP_SIZES, FrameTerms
+from napari_srhyper.estimate.frames import Frames
+from napari_srhyper.estimate.hyperparameters import (
+    SMALLEST_VARIANCE,
+    Constraints,
+    Evidence,
+    fast_update,
+)
+from napari_srhyper.estimate.levels import rough_levels
+from napari_srhyper.estimate.noise_law import fit_noise_law
+from napari_srhyper.estimate.patch import Patch, Windows, per_frame
+from napari_srhyper.estimate.solver import Scene, solve_sar
+from napari_srhyper.estimate.weights import Weights
+from napari_srhyper.model.grid import grid_of
+
+#: Traces per pixel hardly depend on the size of the grid, so they are taken on a small one.
+TRACE_SHAPE = (24, 24)
+#: When the image follows this much of every pixel, the noise cannot be shown to be any lower.
+FULL_LEVERAGE = 0.95
+
+
+class SampleFit:
+    def __init__(
+        self,
+        frames: Frames,
+        calibration: Calibration,
+        windows: Windows,
+        given: Constraints,
+        corrections: Collection[str],
+    ) -> None:
+        self.frames, self.calibration, self.windows, self.given = frames, calibration, windows, given
+        self.find_outliers = "outliers" in corrections
+        #: Each update's alpha and median noise variance.
+        self.history: list[tuple[float, float]] = []
+        #: The typical standard error of each group of terms that was fitted.
+        self.errors: dict[str, float] = {}
+        #: How many times rougher than on average the scene is where it has detail.
+        self.unevenness = 1.0
+        patch = self.patch = Patch(frames, calibration, windows)
+        whole = over_3x3(np.logical_and, patch.valid[:, :3])
+        detail = high_pass(patch.values[:, :3])[whole if whole.any() else patch.valid[:, :3]]
+        variance = max(robust_sigma(detail) ** 2 / 2, SMALLEST_VARIANCE)
+        if "levels" in corrections and len(calibration) > 1:
+            gains, offsets = rough_levels(patch, np.sqrt(variance))
+            patch.relevel(gains := np.maximum(gains, 0.02), offsets)
+            self.calibration = calibration.relevelled(gains, offsets)
+        energy = float(np.mean(np.minimum(detail**2, 1e4 * variance))) if detail.size else 0.0
+        roughness = 4 * max(energy - variance, 0.1 * variance) / calibration.factor**2
+        ones = np.ones(len(calibration))
+        self._set(*given.apply(1, roughness, variance * ones, ones))
+        self.weights = Weights(patch, self.calibration, self.find_outliers)
+        self.weights.screen(self.calibration)
+        self._look(patch.first_guess(self.weights.values))
+
+    def _set(self, alpha: float, variances: np.ndarray, **others: float) -> None:
+        if self.given.variances is not None:  # they are in each frame's own units
+            variances = variances / self.calibration.gains**2
+        self.calibration = replace(self.calibration, alpha=alpha, variances=variances, **others)  # type: ignore[arg-type]
+
+    def _look(self, spectra: np.ndarray) -> None:
+        self.camera = self.patch.camera(self.calibration)
+        self.scene = Scene(spectra, self.patch.values - self.camera.forward(spectra))
+
+    def recut(self) -> None:
+        """Read the patch again, after frames have moved far or were left out."""
+        self.patch = Patch(self.frames, self.calibration, self.windows)
+        self.weights = Weights(self.patch, self.calibration, self.find_outliers)
+        self._look(self.scene.spectra)
+        self.review()
+
+    def keep(self, kept: np.ndarray) -> None:
+        self.calibration, self.given = self.calibration[kept], self.given[kept]
+        self.recut()
+
+    def review(self) -> None:
+        self.weights.review(self.calibration, self.scene.residuals)
+
+    def solve(self, scene: Scene, steps: int, looser: float = 1, terms: FrameTerms | None = None) -> Scene:
+        """A few steps towards the image under a prior that is `looser` times weaker."""
+        calibration = self.calibration
+        if looser != 1:
+            calibration = replace(calibration, alpha=calibration.alpha / looser)
+        weigh = self.weights if terms is None else terms.weigh
+        solve_sar(self.camera, weigh, calibration, scene, 0.01 * self.patch.values[:, 0].size, steps)
+        return scene
+
+    def loosened(self, looser: float) -> Scene:
+        """A copy of the scene that also has the strong detail which one alpha smooths away."""
+        return self.solve(Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 5, looser)
+
+    def terms(self, groups: Collection[str], scene: Scene, weights: np.ndarray) -> FrameTerms:
+        ordered = [group for group in STEP_SIZES if group in groups]
+        return FrameTerms(ordered, self.patch, self.camera, scene, weights)
+
+    def move(self, groups: Collection[str], looser: float = 1) -> float:
+        """Solve for the image and the frame terms. Returns the chi-square per pixel of their step."""
+        if not groups or len(self.calibration) == 1:
+            self.solve(self.scene, 3)
+            return 0.0
+        terms = self.terms(groups, self.scene, self.weights.values)
+        self.solve(self.scene, 8, looser, terms)
+        step = terms.best_step(self.weights(self.scene.residuals))
+        self.calibration = terms.applied(step, self.calibration, self.patch)
+        variances = np.einsum("kaa->ka", terms.covariance)
+        self.errors = {g: float(np.sqrt(np.median(terms.part(variances, g)[:, :2]))) for g in groups}
+        if self.patch.warped == self.calibration.motion.is_translation:
+            self.recut()
+        else:
+            self._look(self.scene.spectra)
+            if self.camera.farthest(self.patch.valid) > 0.9:
+                self.recut()
+        return float(np.einsum("ka,kab,kb->", step, terms.curvature, step) / self.patch.values.size)
+
+    def interior(self) -> np.ndarray:
+        """`(window, y, x)` weights of the cells where the periodic traces hold."""
+        counts = self.patch.valid.sum(1, dtype=np.float32)
+        inner = over_3x3(np.add, counts) >= 0.7 * 9 * counts.max()
+        inner[:, [0, -1]] = inner[:, :, [0, -1]] = False
+        inner = over_3x3(np.logical_and, inner)
+        if inner.sum() < 0.2 * np.count_nonzero(counts):
+            inner = counts > 0
+        return inner * self.windows.shares.astype(np.float32)[:, None, None]
+
+    def update_hyperparameters(self) -> float:
+        """Returns their relative change."""
+        before, grid, interior = self.calibration, self.patch.grid, self.interior()
+        counted = self.weights.counted * interior[:, None]
+        pixels = counted.sum((0, 2, 3), float)
+        counted *= self.weights(self.scene.residuals)
+        misfits = np.einsum("wkyx,wkyx->k", counted, self.scene.residuals) * before.variances
+        small = grid_of(TRACE_SHAPE, grid.factor)
+        betas = before.betas * np.maximum(pixels / max(interior.sum(), 1e-9), 1e-6)
+        blocks = before.blocks(small)
+        traces = blocks.frame_traces(blocks.posterior(before.alpha * small.laplacian**2, betas))
+        dof = betas * traces * interior.sum() / np.prod(TRACE_SHAPE)
+        bends = self.patch.inside(grid.image(self.scene.spectra * grid.laplacian.astype(np.float32)))
+        local = binned(bends**2, grid.factor).astype(float)
+        roughness = float(np.vdot(local, interior))
+        self.unevenness = float(np.vdot(local**2, interior) * interior.sum() / (roughness**2 + 1e-100) / 2)
+        evidence = Evidence(roughness * grid.factor**2, dof.sum(), misfits, dof, pixels)
+        alpha, variances = fast_update(evidence, self.given)
+        leverage = float(dof.sum() / max(pixels.sum(), 1e-9))
+        if leverage > FULL_LEVERAGE and self.given.variances is None:
+            variances = np.maximum(variances, before.variances)
+        self._set(alpha, variances, leverage=leverage)
+        self.weights.refresh(self.calibration)
+        self.history.append((alpha, float(np.median(self.calibration.variances))))
+        # With nothing left for the image to say, alpha grows for ever and changes nothing.
+        alpha_change = abs(np.log(alpha / before.alpha)) * (dof.sum() > 3)
+        return max(alpha_change, np.median(abs(np.log(self.calibration.variances / before.variances))))
+
+    def update_noise_law(self) -> None:
+        calibration, interior = self.calibration, self.interior()[:, None]
+        chosen = np.flatnonzero(self.weights.counted & (interior > 0))
+        brightness = (self.patch.values - self.scene.residuals).take(chosen)
+        shares = np.broadcast_to(interior, self.patch.values.shape).ravel()[chosen]
+
+        def law_of(residuals: np.ndarray) -> NoiseLaw | None:
+            squares = residuals**2 * per_frame(calibration.betas)
+            return fit_noise_law(brightness, squares.take(chosen), shares)
+
+        if self.patch.variance is not None:
+            law = fit_noise_law(brightness, self.patch.variance.take(chosen), shares)
+        elif (law := calibration.law or law_of(self.scene.residuals)) is not None:
+            law = law_of(self.loosened(100).residuals)  # or smoothed detail would pass for noise
+        if law is not None or calibration.law is not None:
+            self.calibration = replace(calibration, law=law)
+            self.review()
+            self.weights.refresh(self.calibration)
+
+    def patterned(self) -> np.ndarray:
+        """Each frame's correlation between neighbouring residuals: near zero or below for noise."""
+        scaled = np.clip(self.scene.residuals * np.sqrt(self.weights.values), -5, 5)
+        pairs = (scaled[..., 1:], scaled[..., :-1]), (scaled[..., 1:, :], scaled[..., :-1, :])
+        together = sum(np.einsum("wkyx,wkyx->k", a, b) for a, b in pairs) / 2
+        return together / (np.einsum("wkyx,wkyx->k", scaled, scaled) + 1e-9)
+
+    def aliased(self) -> bool:
+        """Whether the image has power above its noise well beyond the frames' Nyquist frequency."""
+        grid = self.patch.grid
+        beyond = np.maximum(abs(grid.fy)[:, None], grid.fx) > 0.5
+        passed = np.sqrt(self.calibration.data_spectrum(grid)) * beyond
+        power = binned(self.patch.inside(grid.image(self.scene.spectra * passed)) ** 2, grid.factor)
+        interior = self.interior()
+        return bool(np.vdot(power, interior) * grid.factor**2 > 0.03 * interior.sum())
