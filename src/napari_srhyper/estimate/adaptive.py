@@ -8,6 +8,7 @@ within small windows; the image is then solved again under that Gaussian prior.
 import numpy as np
 
 from napari_srhyper.estimate.local_model import LocalModel
+from napari_srhyper.estimate.patch import PAD
 from napari_srhyper.estimate.restoration import Restoration
 from napari_srhyper.estimate.solver import Operator, solve
 from napari_srhyper.estimate.stretch import Stretch, enlarged
@@ -29,6 +30,8 @@ CAUTION = 1.3
 UNDIRECTED = 0.33
 #: Where there are no data, the density that keeps ratios finite.
 THINNEST = 0.05
+#: Flux is conserved within a Gaussian of this sigma, in input pixels.
+FLUX_SCALE = 2.0
 
 
 class Adaptation:
@@ -36,22 +39,12 @@ class Adaptation:
 
     def __init__(self, restoration: Restoration, alpha_scale: float) -> None:
         self.restoration, self.alpha_scale = restoration, alpha_scale
-        calibration, patch, weights = (
-            restoration.calibration,
-            restoration.patch,
-            restoration.weights,
-        )
-        grid = self.grid = patch.grid
-        weights.follow_brightness = True
+        calibration, weights = restoration.calibration, restoration.weights
+        grid = self.grid = restoration.grid
+        self.stretch = Stretch(restoration.patch.mean(weights.values)[0], grid.factor)
+        self.even_weights, weights.follow_brightness = weights.values, True
         weights.refresh(calibration)
-        self.stretch = Stretch(patch.mean(weights.values)[0], grid.factor)
-        cells = patch.padded(weights.values.sum(1))[0] / np.float32(calibration.betas.sum())
-        #: The data's weight at each output pixel, relative to a typical one that all frames saw.
-        self.density = enlarged(cells, grid.factor)
-        thinnest = THINNEST * np.median(cells[cells > 0]) if cells.any() else THINNEST
-        self.seen = (self.density > thinnest / 2) | ~cells.any()
-        near_data = enlarged((cells > 0).astype(np.float32), grid.factor)
-        self.density += thinnest * np.maximum(1 - near_data, 1e-6)
+        self._measure_density()
         data = calibration.data_spectrum(grid)
         response = bends_response(grid.fy[:, None] / grid.factor, grid.fx / grid.factor, SOFTNESS)
         self.model = LocalModel(grid, data, response)
@@ -88,8 +81,38 @@ class Adaptation:
         return strength / shares, slope, intercept
 
     def run(self) -> None:
-        for _ in range(ROUNDS):
+        restoration = self.restoration
+        weights, calibration = restoration.weights, restoration.calibration
+        for number in range(ROUNDS):
             self._round()
+            if number == 1 and (calibration.law is not None or weights.rejected.any()):
+                # This image predicts the sky with less noise, and the stars with less bias.
+                weights.review(calibration, restoration.scene.residuals)
+                self._measure_density()
+        self._restore_flux()
+
+    def _measure_density(self) -> None:
+        restoration, factor = self.restoration, self.grid.factor
+        cells = restoration.patch.padded(restoration.weights.values.sum(1))[0]
+        cells /= restoration.calibration.betas.sum()
+        thinnest = THINNEST * float(np.median(cells[cells > 0])) if cells.any() else THINNEST
+        #: The data's weight at each output pixel, relative to a typical one that all frames saw.
+        self.density = enlarged(cells, factor)
+        self.seen = (self.density > thinnest / 2) | ~cells.any()
+        self.density += thinnest * np.maximum(1 - enlarged(cells > 0, factor), 1e-6)
+
+    def _restore_flux(self) -> None:
+        """Give back what the residuals hold at large scales, so that sums follow the frames.
+
+        Neither the stretch nor weights that depend on brightness conserve flux exactly.
+        """
+        patch, scene = self.restoration.patch, self.restoration.scene
+        weights = self.even_weights * ~self.restoration.weights.rejected
+        sums = patch.padded(np.einsum("wkyx,wkyx->wyx", weights, scene.residuals))[0]
+        totals = smoothed(patch.padded(weights.sum(1))[0], FLUX_SCALE)
+        missing = smoothed(sums, FLUX_SCALE) / (totals + 0.01 * weights.max() + 1e-30)
+        scene.spectra += self.grid.spectrum(enlarged(missing, self.grid.factor))
+        scene.residuals -= missing[PAD:, PAD:][: weights.shape[2], : weights.shape[3]]
 
     def _round(self) -> None:
         grid, restoration = self.grid, self.restoration

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.filters import binned, despiked, filled, median_of_frames, spaced
+from napari_srhyper.estimate.filters import binned, filled, median_of_frames, spaced, without_spikes
 from napari_srhyper.estimate.frames import Frames
 from napari_srhyper.estimate.matching import Features, Match, Template
 from napari_srhyper.model.compiled import in_parts
@@ -76,7 +76,7 @@ class _Aligner:
     def pyramid(self, k: int, levels: int | None = None) -> list[Features]:
         checkpoint()
         crop = self.frames.whole(self.indices[k])
-        image = despiked(filled(crop.values, crop.valid))
+        image = without_spikes(filled(crop.values, crop.valid))
         return [Features.of(self._upright(binned(image, by), k, by)) for by in self.binnings[:levels]]
 
     def _upright(self, image: np.ndarray, k: int, by: int) -> np.ndarray:

@@ -48,8 +48,6 @@ class Calibration:
     variances: np.ndarray
     alpha: float = 1.0
     law: NoiseLaw | None = None
-    #: The share of a typical pixel's noise that the image follows.
-    leverage: float = 0.0
     _preconditioners: dict[Grid, Posterior] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -130,4 +128,6 @@ class Calibration:
 def _optics(psfs: tuple[PSF | None, ...], factor: int, fill_factor: float, shapes: bytes) -> Optics:
     """Most rounds of a fit leave the blurs alone, and so keep their tables."""
     table = np.frombuffer(shapes).reshape(-1, 4)
-    return Optics(psfs, factor, fill_factor, table[:, :3], table[:, 3])
+    # Blurs that were estimated are not known closely enough to pay for many blurs of the scene.
+    tolerance = 0.01 if table[:, :3].any() else 0.003
+    return Optics(psfs, factor, fill_factor, table[:, :3], table[:, 3], tolerance)

@@ -45,6 +45,14 @@ def despiked(image: np.ndarray, steps: tuple[int, ...] = (1,)) -> np.ndarray:
     return image
 
 
+def without_spikes(image: np.ndarray) -> np.ndarray:
+    """`despiked` only where that matters, since it also takes the thin lines of a sharp scene."""
+    plain = despiked(image)
+    removed = abs(image - plain)
+    limit = 2.5 * np.percentile(removed.ravel()[:: removed.size // 4000 | 1], 90)
+    return np.where(removed > limit, plain, image)
+
+
 def high_pass(image: np.ndarray) -> np.ndarray:
     """The Laplacian C. It scales the variance of white noise by 5/4."""
     return image - (sum(neighbours(image, -2)) + sum(neighbours(image, -1))) / 4

@@ -1,7 +1,7 @@
 """Fit the calibration on a sample, taking in each correction when the residuals call for it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -81,7 +81,8 @@ def _drop_bad_frames(fit: SampleFit, findings: Findings) -> bool:
     reasons = np.select(
         [
             (calibration.gains < 0.2 * np.median(calibration.gains)) & (noise > 10),
-            blur > max(0.5, 5 * robust_sigma(blur)),
+            # A blurred frame still helps if the blur explains it and its noise is the camera's.
+            (blur > max(0.5, 5 * robust_sigma(blur))) & ((abs(np.log(noise)) > 0.5) | (blur > 2)),
             (noise > 3) & (fit.patterned() > PATTERNED),
         ],
         ["shows little or none of the scene", "out of focus", "blurred, or unlike the other frames"],
@@ -92,5 +93,8 @@ def _drop_bad_frames(fit: SampleFit, findings: Findings) -> bool:
         return False
     for k in bad:
         findings.dropped[int(calibration.indices[k])] = str(reasons[k]), calibration[np.array([k])]
+    # The blurs may have been fitted only for the sake of these frames.
+    findings.free.discard("frame_blur")
+    fit.calibration = replace(calibration, extra_blur=0 * calibration.extra_blur)
     fit.keep(np.flatnonzero(reasons == ""))
     return True

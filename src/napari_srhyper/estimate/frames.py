@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import dask
 import numpy as np
 
 from napari_srhyper.cancel import checkpoint
@@ -87,7 +88,7 @@ class Frames:
     def _loaded(self) -> "Frames":
         lazy = {name: a for name, a in self._arrays().items() if not isinstance(a, np.ndarray)}
         # This runs inside a task already, so it must not start more of them.
-        return replace(self, **{n: a.compute(scheduler="synchronous") for n, a in lazy.items()})
+        return replace(self, **{n: a.compute(scheduler=dask.get) for n, a in lazy.items()})
 
     def calibrated(self) -> tuple[np.ndarray, np.ndarray]:
         """Frames that are in memory, in the user's units, and where they are valid."""

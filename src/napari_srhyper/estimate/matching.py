@@ -30,8 +30,8 @@ class Features:
         detail = np.arcsinh(detail / np.float32(4 * robust_sigma(detail) + 1e-12))
         smooth = ndimage.gaussian_filter(detail, SMOOTHING, truncate=2.5)
         kept = float(smooth.var() / (detail.var() + 1e-30))
-        # Despiked white noise keeps 0.57 times as much of its variance as it loses.
-        return cls(smooth, max(0.0, 1 - 0.57 * (1 - kept) / max(kept, 1e-6)))
+        # White noise keeps 0.12 times as much of its variance as it loses.
+        return cls(smooth, max(0.0, 1 - 0.12 * (1 - kept) / max(kept, 1e-6)))
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,9 @@ class Template:
         gy, gx = slopes[:, y, x]
         v, u = (self.points[:2] - self.centre[:, None]) / self.centre.max()
         self.design = np.array([image[y, x], np.ones_like(gy), gy, gx, gy * v, gy * u, gx * v, gx * u])
+        # Where the template is empty, anything in the image is an intruder and says nothing.
+        self.weights = np.sqrt(energy[y, x] / (energy[y, x] + energy[y, x].mean() + 1e-30))
+        self.design *= self.weights
 
     @cached_property
     def _correlator(self) -> tuple[list[int], np.ndarray, np.ndarray]:
@@ -99,10 +102,12 @@ class Template:
             if inside.sum() < max(12, 0.05 * len(inside)):
                 return Match(affine, 0.0)
             values = ndimage.map_coordinates(image, places[:, inside], order=1, output=float)
+            values *= self.weights[inside]
             design = self.design[: 8 if turning else 4, inside]
             normal = design @ design.T
             fit = np.linalg.solve(normal + np.diag(1e-6 * np.diag(normal) + 1e-12), design @ values)
-            a, b = values - values.mean(), design[0] - design[0].mean()
+            flat = design[1] / (normal[1, 1] + 1e-30)
+            a, b = (v - design[1] * (flat @ v) for v in (values, design[0]))
             correlation = float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-30))
             if correlation <= 0 or fit[0] <= 0:
                 break

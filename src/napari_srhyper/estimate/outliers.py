@@ -4,13 +4,13 @@ import numpy as np
 
 from napari_srhyper.estimate.filters import (
     median_of_frames,
-    neighbours,
     over_3x3,
     robust_sigma,
     spaced,
 )
 from napari_srhyper.estimate.frames import Frames
 from napari_srhyper.estimate.patch import Patch
+from napari_srhyper.model.motion import Motion
 
 #: With fewer frames there is no majority.
 FEWEST_FRAMES = 3
@@ -56,9 +56,13 @@ def contradicted(
     w, y, x = np.unravel_index(np.flatnonzero(suspects), suspects.shape)
     if not len(w):
         return found
-    # Cells go last, as an image of one row.
-    misses, valid = (a[w, :, y, x].T[:, None] for a in (residuals, patch.valid))
-    apart = abs(misses - median_of_frames(misses, valid))
+    valid = patch.valid[w, :, y, x].T[:, None]  # cells go last, as an image of one row
+
+    def deviations(samples: np.ndarray) -> np.ndarray:
+        in_cells = samples[w, :, y, x].T[:, None]
+        return abs(in_cells - median_of_frames(in_cells, valid))
+
+    apart = deviations(residuals)
     scatter = median_of_frames(apart, valid)[0, :, None]
     rows = np.clip(y + np.repeat([-1, 0, 1], 3)[:, None], 0, suspects.shape[1] - 1)
     columns = np.clip(x + np.tile([-1, 0, 1], 3)[:, None], 0, suspects.shape[2] - 1)
@@ -69,6 +73,8 @@ def contradicted(
     contrast = median_of_frames(spans[:, None], seen.any(1)[:, None])[0, :, None]
     apart, judged = apart[:, 0].T, valid.sum(0).T >= FEWEST_FRAMES
     scale = np.sqrt(precision[w, :, y, x]) * judged
+    # Where the frames agree with each other, it is the image that is wrong.
+    scale *= deviations(patch.values)[:, 0].T > 0.5 * apart
     scores = (apart - np.maximum(4 * scatter, CONTRAST * contrast)) * scale
     found[w, :, y, x] = (scores > RIM_SIGMAS) & (apart * scale > SIGMAS)
     if (held := found & rejected).any():
@@ -77,24 +83,31 @@ def contradicted(
     return found
 
 
-def sensor_defects(frames: Frames, indices: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndarray:
     """`(n, 2)` pixels that are a lone spike in every frame, though the scene moves under them."""
+    shifts = motion.shifts
     chosen = np.unique([*shifts.argmin(0), *shifts.argmax(0), *spaced(len(indices), 3)])
-    if len(chosen) < FEWEST_FRAMES or np.ptp(shifts, axis=0).max() < 0.5 or min(frames.shape) < 8:
-        return np.empty((0, 2), int)  # a star that stays on one pixel looks the same
-    first = frames.whole(indices[chosen[0]]).values
-    above, below = neighbours(first, -2)
-    sharpness = abs(2 * first - above - below)
-    sigma = robust_sigma(sharpness) / np.sqrt(6)
-    places = np.column_stack(np.divmod(np.flatnonzero(sharpness > 12 * sigma), first.shape[1]))
-    steps = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
-    last = np.array(frames.shape) - 1
+    if len(chosen) < FEWEST_FRAMES or min(frames.shape) < 8:
+        return np.empty((0, 2), int)
+    values = frames.whole(indices[chosen[0]]).values
+    bends = abs(2 * values[1:-1] - values[2:] - values[:-2])
+    sigma = robust_sigma(bends) / np.sqrt(6)
+    bends = np.pad(bends, ((1, 1), (0, 0)), "edge")
+    places = np.column_stack(np.divmod(np.flatnonzero(bends > 2 * SIGMAS * sigma), values.shape[1]))
+    # A star's peak must change pixels if it moves by more than one. If it moves by half of one, a
+    # neighbour must rise. If it moves less, it cannot be told from a defect.
+    travel = np.ptp(motion[chosen].to_grid(places), axis=0).max(1)
+    places, strictness = places[travel > 0.5], np.interp(travel[travel > 0.5], (0.5, 1.3), (2, 0))
+    steps, last = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)]), np.array(frames.shape) - 1
+    signs = np.zeros(len(places))
     for k in chosen:
-        if not len(places):
-            break
-        values = frames.whole(indices[k]).values
+        if len(places) and k != chosen[0]:
+            values = frames.whole(indices[k]).values
         around = last - abs(last - abs(places[:, None] + steps))
         ring, centre = values[around[..., 0], around[..., 1]], values[places[:, 0], places[:, 1]]
-        spike = np.maximum(centre - ring.max(1), ring.min(1) - centre)
-        places = places[spike > np.maximum(2 * np.ptp(ring, axis=1), SIGMAS * sigma)]
+        if k == chosen[0]:
+            signs = np.sign(centre - ring.mean(1))
+        spike = np.where(signs > 0, centre - ring.max(1), ring.min(1) - centre)
+        kept = spike > np.maximum(strictness * np.ptp(ring, axis=1), SIGMAS * sigma)
+        places, strictness, signs = places[kept], strictness[kept], signs[kept]
     return places

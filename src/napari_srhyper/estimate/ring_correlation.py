@@ -85,7 +85,8 @@ def _unaliased_limit(calibration: Calibration) -> float:
     if not calibration.motion.is_translation:
         return calibration.factor / 2
     grid = grid_of((32, 32), calibration.factor)
-    weak = 1e-6 * calibration.betas.sum() * grid.laplacian**2 * grid.factor**2
+    # Weak enough that noise, which the halves do measure, does not set this limit.
+    weak = min(calibration.alpha / 10, calibration.betas.sum() / 1000) * grid.laplacian**2
     resolved = 1 - weak * calibration.blocks(grid).posterior(weak, calibration.betas).variances()
     rings = _rings(grid, 32)
     for ring in range(16, 16 * grid.factor):

@@ -45,6 +45,7 @@ class SampleFit:
         self.errors: dict[str, float] = {}
         #: How many times rougher than on average the scene is where it has detail.
         self.unevenness = 1.0
+        self._last_step, self._damping = np.empty(0), 1.0
         patch = self.patch = Patch(frames, calibration, windows)
         whole = over_3x3(np.logical_and, patch.valid[:, :3])
         detail = high_pass(patch.values[:, :3])[whole if whole.any() else patch.valid[:, :3]]
@@ -61,10 +62,10 @@ class SampleFit:
         self.weights.screen(self.calibration)
         self._look(patch.first_guess(self.weights.values))
 
-    def _set(self, alpha: float, variances: np.ndarray, **others: float) -> None:
+    def _set(self, alpha: float, variances: np.ndarray) -> None:
         if self.given.variances is not None:  # they are in each frame's own units
             variances = variances / self.calibration.gains**2
-        self.calibration = replace(self.calibration, alpha=alpha, variances=variances, **others)  # type: ignore[arg-type]
+        self.calibration = replace(self.calibration, alpha=alpha, variances=variances)
 
     def _look(self, spectra: np.ndarray) -> None:
         self.camera = self.patch.camera(self.calibration)
@@ -109,6 +110,11 @@ class SampleFit:
         terms = self.terms(groups, self.scene, self.weights.values)
         self.solve(self.scene, 8, looser, terms)
         step = terms.best_step(self.weights(self.scene.residuals))
+        if self._last_step.shape == step.shape:
+            # On faint scenes the curvature is underestimated, and full steps would swing for ever.
+            back, length = (np.einsum("ka,kab,kb->", s, terms.curvature, self._last_step) for s in (step, self._last_step))
+            self._damping = np.clip(self._damping / max(1 - back / (length + 1e-30), 0.7), 0.3, 1)
+        self._last_step, step = step, step * self._damping
         self.calibration = terms.applied(step, self.calibration, self.patch)
         variances = np.einsum("kaa->ka", terms.covariance)
         self.errors = {g: float(np.sqrt(np.median(terms.part(variances, g)[:, :2]))) for g in groups}
@@ -151,7 +157,7 @@ class SampleFit:
         leverage = float(dof.sum() / max(pixels.sum(), 1e-9))
         if leverage > FULL_LEVERAGE and self.given.variances is None:
             variances = np.maximum(variances, before.variances)
-        self._set(alpha, variances, leverage=leverage)
+        self._set(alpha, variances)
         self.weights.refresh(self.calibration)
         self.history.append((alpha, float(np.median(self.calibration.variances))))
         # With nothing left for the image to say, alpha grows for ever and changes nothing.
@@ -185,10 +191,11 @@ class SampleFit:
         return together / (np.einsum("wkyx,wkyx->k", scaled, scaled) + 1e-9)
 
     def aliased(self) -> bool:
-        """Whether the image has power above its noise well beyond the frames' Nyquist frequency."""
-        grid = self.patch.grid
+        """Whether the image has more power than noise gives it beyond the frames' sampling."""
+        grid, interior = self.patch.grid, self.interior()
         beyond = np.maximum(abs(grid.fy)[:, None], grid.fx) > 0.5
-        passed = np.sqrt(self.calibration.data_spectrum(grid)) * beyond
-        power = binned(self.patch.inside(grid.image(self.scene.spectra * passed)) ** 2, grid.factor)
-        interior = self.interior()
-        return bool(np.vdot(power, interior) * grid.factor**2 > 0.03 * interior.sum())
+        data = self.calibration.data_spectrum(grid) * beyond
+        noise = grid.mean((data / (data + self.calibration.alpha * grid.roughness + 1e-30)) ** 2)
+        image = self.patch.inside(grid.image(self.scene.spectra * np.sqrt(data)))
+        power = np.vdot(binned(image**2, grid.factor), interior)
+        return bool(power > (1.3 * noise + 0.01 / grid.factor**2) * interior.sum())

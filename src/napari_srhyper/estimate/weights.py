@@ -66,9 +66,7 @@ class Weights:
         """Judge every pixel by its residual. Returns how many changed their state."""
         before, precision = self.rejected, self.precision
         if calibration.law is not None:
-            # What the other pixels predict: a weight that followed its own noise would bias the mean.
-            stretch = np.float32(1 / (1 - min(calibration.leverage, 0.6)))
-            self.brightness = self.patch.values - residuals * np.where(before, 1, stretch)
+            self.brightness = self.patch.values - residuals
             if self.patch.variance is None:  # halfway, since few photons have a long bright tail
                 halfway = self.patch.values - np.minimum(residuals, residuals / 2)
                 precision = self.sound * per_frame(calibration.betas) / calibration.law(halfway)

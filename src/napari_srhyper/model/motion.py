@@ -22,6 +22,8 @@ class Motion:
 
     coefficients: np.ndarray
     shape: Shape
+    #: Use it as it is, even where the frames suggest otherwise: it was measured on a better channel.
+    certain: bool = False
 
     @classmethod
     def from_shifts(cls, shifts: np.ndarray, shape: Shape) -> "Motion":

@@ -37,7 +37,7 @@ class Optics:
         fill_factor: float = 1.0,
         extra_blur: np.ndarray | None = None,
         degrees: np.ndarray | None = None,
-        tolerance: float = 1e-3,
+        tolerance: float = 3e-3,
     ) -> None:
         self.psfs, self.factor, self.fill_factor = psfs, factor, fill_factor
         self.extra_blur = np.zeros((len(psfs), 3)) if extra_blur is None else extra_blur
@@ -73,7 +73,7 @@ class Optics:
             return np.array([0]), np.ones((len(self.psfs), 1))
         f = np.linspace(-1, 1, 24)
         f = f * abs(f) * self.factor / 2
-        emphasis = 1 / (1 + 4 * np.hypot(f[:, None], f[12:]))
+        emphasis = 1 / (1 + 8 * np.hypot(f[:, None], f[12:]))
         table = np.array([self.transfer(k, f, f[12:]) * emphasis for k in range(len(self.psfs))])
         table = np.hstack([part.reshape(len(table), -1) for part in (table.real, table.imag)]).T
         triangle, order = linalg.qr(table, mode="r", pivoting=True)

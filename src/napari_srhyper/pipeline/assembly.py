@@ -18,6 +18,8 @@ from napari_srhyper.pipeline.tiling import Tile, scaled
 Allocate = Callable[[tuple[int, ...], Any], Any]
 #: A frame is marked when it is this many times noisier than the typical one.
 NOISY = 2
+#: Or when it has an extra blur of this FWHM, in input pixels.
+BLURRED = 1.6
 
 
 def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
@@ -133,6 +135,8 @@ class Assembly:
                 remarks[k] = f"{spoiled[k]:.0%} of its pixels rejected"
             elif noise[k] > NOISY:
                 remarks[k] = f"{noise[k]:.1f} times noisier than most, so it counts less"
+            elif blur[k] > BLURRED:
+                remarks[k] = "blurrier than most, which is allowed for"
         for k, reason in found.left_out.items():
             remarks[k] = reason
         return {

@@ -53,9 +53,9 @@ def calibrate(inputs: Inputs) -> Calibrated:
     if frames.saturation is None and settings.outliers:
         level = find_saturation(frames, indices[spaced(len(indices), 2)])
         frames = replace(frames, saturation=level)
-    known = inputs.motion is not None and not settings.refine
-    found = _calibrate(inputs, frames, indices, register=not known)
-    if known and len(indices) > 1 and found.in_doubt:
+    known = None if settings.refine else inputs.motion
+    found = _calibrate(inputs, frames, indices, register=known is None)
+    if known is not None and not known.certain and len(indices) > 1 and found.in_doubt:
         found = _checked_against_registration(inputs, frames, indices, found)
     found.left_out |= left_out
     wanted = settings.reference or 0
@@ -90,7 +90,7 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
     if not free:
         allowed.discard("rotation")
     if settings.outliers:
-        frames = replace(frames, defects=sensor_defects(frames, indices, motion.shifts))
+        frames = replace(frames, defects=sensor_defects(frames, indices, motion))
     psfs = tuple(inputs.psfs[k] for k in indices)
     plain = Calibration.plain(indices, settings.factor, settings.fill_factor, psfs, motion)
     fit, findings = _fit(frames, plain, in_scaled_units(inputs.given, frames), free, allowed, start)

@@ -155,7 +155,7 @@ def _motion(settings: Settings, shape: tuple[int, int, int]) -> Motion | None:
             raise InputError(
                 f"The motion is for frames of {shifts.shape}, not {shape[1:]}. Estimate it anew."
             )
-        motion = Motion(np.array(shifts.coefficients, float), shape[1:])
+        motion = Motion(np.array(shifts.coefficients, float), shape[1:], shifts.certain)
     else:
         shifts = np.asarray(_array("shifts", shifts), float)
         if shifts.shape[1:] not in ((2,), (2, 3), (3, 3)):

@@ -36,7 +36,7 @@ def sampling_notes(calibration: Calibration, coverage: float, detail_is_aliased:
         return [f"{cause}, so there is no finer sampling to gain: the image is interpolated."]
     if not detail_is_aliased:
         return [
-            "The frames are already well sampled for their noise, so there is no finer sampling "
+            "The frames show no detail finer than their pixels, so there is no finer sampling "
             "to gain: the image is less noisy, and sharper only as far as the PSF is undone."
         ]
     if coverage < POOR_COVERAGE:

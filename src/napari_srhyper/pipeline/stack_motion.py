@@ -42,7 +42,8 @@ def following(settings: Settings, leader: Result) -> Settings:
         return settings
     # Where the leader left a frame out, it did not find that frame's position.
     unplaced = np.flatnonzero(~leader.used).tolist()
-    return replace(settings, shifts=leader.motion, refine=False, exclude=unplaced)
+    motion = replace(leader.motion, certain=True)
+    return replace(settings, shifts=motion, refine=False, exclude=unplaced)
 
 
 def finds_motion(settings: Settings) -> bool:
