@@ -8,15 +8,8 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 def state(viewer):
-    names = [
-        "name",
-        "visible",
-        "opacity",
-        "blending",
-        "colormap",
-        "contrast_limits",
-        "contrast_limits_range",
-    ]
+    names = ["name", "visible", "opacity", "blending", "colormap", "gamma"]
+    names += ["contrast_limits", "contrast_limits_range"]
     looks = [[getattr(layer, name) for name in names] for layer in viewer.layers]
     looks += [layer.name_overlay.model_dump() for layer in viewer.layers]
     camera = viewer.scene.camera

@@ -64,6 +64,14 @@ def test_closing_the_viewer_stops_the_run(endless, qtbot):
     assert not endless
 
 
+def test_the_source_can_be_removed_from_under_its_result(viewer, finished, press):
+    viewer.screenshot(canvas_only=False, flash=False)
+    del viewer.layers[0]
+    assert viewer.screenshot(flash=False)[..., :3].any()
+    assert press(finished.results.frames.again) == ""
+    assert len(viewer.layers) == 3
+
+
 def test_a_real_run_can_be_cancelled_and_run_again(viewer, quick, press):
     viewer.add_image(burst().frames)
     quick.reconstruct.click()

@@ -102,7 +102,10 @@ def test_layers_as_channels_each_get_a_result_in_their_own_colour_and_place():
     green = Image(FRAMES, name="GFP", colormap="green")
     red = Image(FRAMES / 2, name="RFP", colormap="red", translate=(0, 4, 4))
     results = list(parts.make_layers(run_on(green, red), parts.RECONSTRUCTION, "2x"))
-    assert [layer.name for layer in results] == ["reconstruction 2x: GFP", "reconstruction 2x: RFP"]
+    assert [layer.name for layer in results] == [
+        "reconstruction: GFP, 2x",
+        "reconstruction: RFP, 2x",
+    ]
     for source, layer in zip((green, red), results, strict=True):
         assert layer.colormap.name == source.colormap.name
         assert layer.data.mean() == pytest.approx(source.data[0].mean(), rel=0.02)

@@ -21,7 +21,7 @@ def click_cell(table, row, qtbot):
 
 def test_a_run_adds_three_layers_that_carry_its_settings_and_table(viewer, finished):
     kinds = "zero-order hold", "g-sum", "reconstruction"
-    assert names(viewer) == ["cells", *(f"{kind} 2x: cells" for kind in kinds)]
+    assert names(viewer) == ["cells", *(f"{kind}: cells, 2x" for kind in kinds)]
     layer, expected = viewer.layers[-1], sr.reconstruct(viewer.layers[0].data, method="sar")
     assert np.array_equal(layer.data, expected.image)
     assert layer.metadata["settings"]["method"] == "sar"
@@ -59,6 +59,7 @@ def test_clicking_a_row_shows_the_2d_layer_of_that_frame(viewer, quick, press, q
     quick.results.tabs.setCurrentIndex(1)
     click_cell(quick.results.frames.table, 2, qtbot)
     assert [layer for layer in viewer.layers if layer.visible] == [layers[2]]
+    assert quick.results.frames.remark.text() == "Frame 2: sound."
 
 
 def test_unticked_frames_are_left_out_of_the_next_run(viewer, finished, press):
@@ -102,7 +103,7 @@ def test_every_plot_draws_and_follows_the_theme(viewer, finished, press):
 def test_optional_layers_come_and_go(viewer, finished, press, kind):
     box = finished.results.layers.boxes[kind]
     assert press(box.native) == ""
-    assert names(viewer)[4:] == [f"{kind} 2x: cells"]
+    assert names(viewer)[4:] == [f"{kind}: cells, 2x"]
     assert box.value
     press(box.native)
     assert len(viewer.layers) == 4
@@ -112,23 +113,36 @@ def test_a_run_replaces_the_last_or_stands_beside_it(viewer, finished, press):
     settings = finished.inputs.settings
     settings.factor.value = 3
     press()
-    assert names(viewer)[3:] == ["reconstruction 3x: cells"]
+    assert names(viewer)[3:] == ["reconstruction: cells, 3x"]
     assert finished.results.plots.thumbnail.isHidden()
     finished.keep_last.value = True
     settings.psf.kind.value = psf_form.GAUSSIAN
     press()
     assert names(viewer)[3::3] == [
-        "reconstruction 3x: cells",
-        "reconstruction 3x Gaussian 1: cells",
+        "reconstruction: cells, 3x",
+        "reconstruction: cells, 3x Gaussian 1",
     ]
     picture = finished.results.plots.thumbnail.pixmap().toImage()
     assert (picture.pixelColor(24, 24).red(), picture.pixelColor(0, 0).red()) == (255, 0)
     assert "GaussianPSF" in finished.results.call.toPlainText()
+    assert finished.results.compare.chosen[:2] == viewer.layers[3::3]
 
     viewer.layers.selection.active = viewer.layers[3]
     assert "GaussianPSF" not in finished.results.call.toPlainText()
     press(finished.results.reuse)
     assert settings.get().psf is None
+
+
+def test_a_replaced_result_hands_on_its_contrast_and_spares_its_copies(viewer, finished, press):
+    old = viewer.layers[-1]
+    old.contrast_limits = (95, 300)
+    copy = viewer.add_image(old.data.copy(), metadata=old.metadata, units=old.units)
+    finished.results.compare.blink.click()
+    press()
+    assert old not in viewer.layers
+    assert copy in viewer.layers
+    assert viewer.layers[-1].contrast_limits == [95, 300]
+    assert finished.results.compare.blink.isChecked()
 
 
 def test_a_run_on_other_frames_replaces_nothing(viewer, finished, press):
@@ -142,10 +156,13 @@ def test_the_panel_goes_with_the_last_result(viewer, finished):
     assert finished.results.isHidden()
 
 
-def test_the_copied_call_repeats_the_run_whatever_the_layer_is_called(
-    viewer, finished, press, qapp
+@pytest.mark.parametrize("has_source", [True, False])
+def test_the_copied_call_repeats_the_run_whatever_the_layers_are_called(
+    viewer, finished, press, qapp, has_source
 ):
-    viewer.layers[-1].name = 'it\'s "odd"\n<b>'
+    viewer.layers[0 if has_source else -1].name = 'it\'s "odd"\n<b>'
+    if not has_source:
+        del viewer.layers[0]
     press(finished.results.copy)
     namespace = {"viewer": viewer}
     exec(qapp.clipboard().text(), namespace)

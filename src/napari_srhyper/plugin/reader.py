@@ -27,6 +27,11 @@ class Opened:
     #: Which of the stack's channels the layer shows, if they were split.
     channel: int | None = None
 
+    @property
+    def channel_name(self) -> str:
+        names = self.stack.channel_names
+        return names[self.channel or 0] if names else f"C{self.channel}"
+
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     first = Path(path[0] if isinstance(path, list) else path)
@@ -41,15 +46,12 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     axis = stack.axes.find("C")
     if axis < 0 or not 1 < stack.shape[axis] <= len(CHANNEL_COLOURS):
         return [_layer(Opened(paths, stack, stack.data), name=name)]
-    return [
-        _layer(
-            Opened(paths, stack, stack.data[*[slice(None)] * axis, channel], channel),
-            name=f"{stack.channel_names[channel] if stack.channel_names else channel}: {name}",
-            colormap=CHANNEL_COLOURS[channel],
-            blending="additive" if channel else "translucent_no_depth",
-        )
-        for channel in range(stack.shape[axis])
-    ]
+    layers = []
+    for channel, colour in enumerate(CHANNEL_COLOURS[: stack.shape[axis]]):
+        opened = Opened(paths, stack, stack.data[*[slice(None)] * axis, channel], channel)
+        look = {"colormap": colour, "blending": "additive" if channel else "translucent_no_depth"}
+        layers.append(_layer(opened, name=f"{opened.channel_name}: {name}", **look))
+    return layers
 
 
 def _layer(opened: Opened, **options: Any) -> LayerData:
@@ -62,7 +64,9 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
         "rgb": rgb,
         "scale": [stack.scale[axis] for axis in axes],
         "units": [stack.units[axis] for axis in axes],
-        "axis_labels": [AXIS_NAMES[stack.axes[axis]] for axis in axes],
+        "axis_labels": [
+            AXIS_NAMES[stack.axes[axis]].replace("unnamed", f"axis {axis}") for axis in axes
+        ],
         "contrast_limits": contrast_of(opened.data[(0,) * (len(axes) - 2)]),
         "metadata": {OPENED: opened},
     }

@@ -32,7 +32,7 @@ class ComparePanel(QWidget):
         self._timer = QTimer(self)
         self._timer.setInterval(BLINK_MILLISECONDS)
         self._timer.timeout.connect(self._blink)
-        form = Form()
+        form = Form(label_width=45)
         self.left = form.add("Left", Choice(), "Any image layer")
         self.right = form.add("Right", Choice(), "Any image layer. All take its contrast.")
         self.third = form.add("Also", Choice(), "A third image, for side by side and the profile")
@@ -60,6 +60,11 @@ class ComparePanel(QWidget):
     def chosen(self) -> list[Image]:
         picked = (self.left.value, self.right.value, self.third.value)
         return [layer for layer in dict.fromkeys(picked) if layer is not None]
+
+    @property
+    def mode(self) -> Any:
+        """Which of the three comparisons is on, if one is."""
+        return type(self.comparison) if type(self.comparison) in self.modes else None
 
     def follow_layers(self) -> None:
         layers = self._viewer.layers
@@ -113,9 +118,9 @@ class ComparePanel(QWidget):
         if isinstance(self.comparison, mode):
             self.leave()
         else:
-            self._start(mode)
+            self.start(mode)
 
-    def _start(self, mode: Any) -> None:
+    def start(self, mode: Any) -> None:
         left, right = self.left.value, self.right.value
         if left is right:
             self.leave()
@@ -125,8 +130,8 @@ class ComparePanel(QWidget):
         self.enter(partial(mode, self._viewer, [left, *third, right]))
 
     def _follow_choice(self) -> None:
-        if type(self.comparison) in self.modes:
-            self._start(type(self.comparison))
+        if self.mode is not None:
+            self.start(self.mode)
         self.plot_profile()
 
     def _show_mode(self) -> None:

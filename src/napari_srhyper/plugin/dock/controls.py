@@ -21,8 +21,6 @@ from qtpy.QtWidgets import (
 
 from napari_srhyper.errors import InputError
 
-LABEL_WIDTH = 140
-
 
 def _always() -> bool:
     return True
@@ -33,8 +31,9 @@ class Form(QWidget):
 
     changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, label_width: int = 150) -> None:
         super().__init__()
+        self._label_width = label_width
         self._rows = QFormLayout(self)
         self._rows.setContentsMargins(0, 0, 0, 0)
         self._rows.setVerticalSpacing(4)
@@ -44,7 +43,7 @@ class Form(QWidget):
 
     def add(self, label: str, field: Any, tip: str, when: Callable[[], Any] = _always) -> Any:
         caption = QLabel(label)
-        caption.setFixedWidth(LABEL_WIDTH)  # so that separate forms line up
+        caption.setFixedWidth(self._label_width)  # so that separate forms line up
         field.label = label
         field.tooltip = f"<p>{tip}</p>"  # as rich text it wraps
         caption.setToolTip(field.tooltip)

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QTableWidget, QTableWidgetItem
 
 SUSPECT_COLOUR = QColor(224, 138, 0, 90)
-FIRST_COLUMNS = ("frame", "noise", "dy", "dx", "remark")
+FIRST_COLUMNS = ("frame", "used", "noise", "dy", "dx", "remark")
 HELP = {
     "frame": "Counted from 0. Untick a frame to exclude it.",
     "noise": "Standard deviation of the frame about the model, in the frame's units",
@@ -51,6 +51,7 @@ class FrameTable(QTableWidget):
         rows.hide()
         rows.setDefaultSectionSize(20)
         columns.setMaximumSectionSize(220)
+        columns.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.cellClicked.connect(self._choose)
         self.currentCellChanged.connect(self._choose)
 
@@ -95,5 +96,5 @@ def _as_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{round(value, 12) + 0:.4g}" if abs(value) > 1e-3 else f"{value + 0:.2g}"
+        return f"{value + 0:.4g}" if abs(value) >= 1 else f"{value + 0:.3g}"
     return str(value)

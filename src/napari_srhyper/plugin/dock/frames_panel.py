@@ -21,9 +21,11 @@ class FramesPanel(QWidget):
         super().__init__()
         self._status = status
         self._run: Run
-        self._listed: set[int] = set()
+        self._remarks: dict[int, str] = {}
         self.alpha = sentence()
         self.table = FrameTable()
+        self.table.frame_chosen.connect(self._describe)
+        self.remark = sentence()
         self.back = button("Back to the result", "Stop showing this frame", self.back_wanted.emit)
         self.back.hide()
         tip = "Repeat this run without the frames that are unticked"
@@ -32,18 +34,22 @@ class FramesPanel(QWidget):
         tip = "Save the table. It can be loaded again as shifts."
         self.save = button("Save CSV...", tip, status.guard(self._save))
         buttons = row(self.again, self.copy, self.save)
-        column(row(self.alpha, self.back), self.table, buttons, on=self, margin=5)
+        column(row(self.alpha, self.back), self.table, self.remark, buttons, on=self, margin=5)
 
     def show_run(self, run: Run, index: Index) -> None:
         self._run = run
         plane, layout = run.result.planes[index], run.result.layout
         frames = [run.start[layout.frame_axis] + frame for frame in layout.frames(index)]
-        self._listed = set(frames)
+        self._remarks = dict(zip(frames, plane.remarks, strict=True))
+        self.remark.setText("Click a row to see that frame.")
         self.table.fill(plane.table | {"frame": frames}, set(run.request.choices.settings.exclude))
         self.alpha.setText(f"alpha = {plane.alpha:.4g}")
 
+    def _describe(self, frame: int) -> None:
+        self.remark.setText(f"Frame {frame}: {self._remarks[frame] or 'sound'}.")
+
     def _rerun(self) -> None:
-        elsewhere = set(self._run.request.choices.settings.exclude) - self._listed
+        elsewhere = set(self._run.request.choices.settings.exclude) - self._remarks.keys()
         self.rerun_wanted.emit(tuple(sorted(elsewhere | self.table.unticked())))
 
     def _copy(self) -> None:

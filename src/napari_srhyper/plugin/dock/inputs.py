@@ -78,8 +78,12 @@ class Inputs(Form):
     def put(self, choices: SavedSettings) -> None:
         if choices.frame_axis is not None and self._stack is not None:
             axis = self._stack.find_frame_axis(choices.frame_axis)
-            if axis in self.frame_axis.choices:
-                self.frame_axis.value = axis
+            if axis not in self.frame_axis.choices:
+                raise InputError(
+                    f"These settings take {self._stack.describe_axis(axis)} as the frames, which "
+                    "does not suit this layer. Choose another layer first."
+                )
+            self.frame_axis.value = axis
         self.settings.put(choices.settings)
         self.settings.frames.window_length.put(choices.window)
 
@@ -152,15 +156,16 @@ class Inputs(Form):
         opened = [layer.metadata.get(OPENED) for layer in source.layers] if source else []
         self.settings.motion.set_frames(stack, any(o and o.stack.has_wcs for o in opened))
         self.frame_axis.offer([])
-        self.frame_axis.offer(_axis_entries(stack) if stack else [])
+        self.frame_axis.offer(_axis_entries(stack, source) if stack else [])
         self.refresh()
 
 
-def _axis_entries(stack: Stack) -> list[tuple[str, int | None]]:
+def _axis_entries(stack: Stack, source: Source) -> list[tuple[str, int | None]]:
     """The axis that the metadata name comes first. Where they name none, no axis does."""
     entries: dict[int | None, str] = {
         axis: f"Axis {axis}: {AXIS_NAMES[stack.axes[axis]]}, {stack.shape[axis]} long"
         for axis in stack.frame_axis_choices
+        if not (source.is_channels and axis == stack.y_axis - 1)
     }
     try:
         first = stack.find_frame_axis()

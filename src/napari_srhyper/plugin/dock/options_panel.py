@@ -1,7 +1,7 @@
 """The "Options" fold: its tabs, and the buttons that save, load and reset the settings."""
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.pipeline.settings import Settings
@@ -28,6 +28,7 @@ class OptionsPanel(QWidget):
         )
         self.reset = button("Reset", "Put every field back to its default", self._reset)
         column(self.tabs, row(self.save, self.load, self.reset), on=self)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self._defaults = {title: form.values() for title, form in self._forms.items()}
         for form in self._forms.values():
             form.changed.connect(self._describe)
@@ -38,6 +39,8 @@ class OptionsPanel(QWidget):
             pairs = zip(form.values(), self._defaults[title], strict=True)
             total += (count := sum(now != usual for now, usual in pairs))
             self.tabs.setTabText(tab, title + "*" * bool(count))
+        corrects_faults = self._inputs.settings.model.method.value != "published"
+        self.tabs.setTabVisible(list(self._forms).index("Faults"), corrects_faults)
         self.described.emit(f"Options ({total} changed)" if total else "Options")
 
     def _save(self) -> None:

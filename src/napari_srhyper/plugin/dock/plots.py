@@ -12,7 +12,8 @@ from napari_srhyper.estimate.resolution import THRESHOLD
 from napari_srhyper.pipeline.result import Result
 
 # Okabe and Ito's colours: they stay apart for colour-blind eyes, on dark and on light.
-BLUE, ORANGE, GREEN, GREY = "#3b9ddb", "#e08a00", "#00a77a", "#8a8a8a"
+BLUE, ORANGE, GREEN, PINK, GREY = "#3b9ddb", "#e08a00", "#00a77a", "#cc79a7", "#8a8a8a"
+AXES = ("left", "bottom")
 
 
 class Plot(pg.PlotWidget):
@@ -24,8 +25,9 @@ class Plot(pg.PlotWidget):
         self.setMinimumHeight(190)
         self.setMouseEnabled(False, False)  # the wheel scrolls the dock
         self.hideButtons()
+        self.getPlotItem().setContentsMargins(2, 4, 6, 4)
         self.legend = self.addLegend(offset=(-5, 1), verSpacing=-6)
-        for side in ("left", "bottom"):
+        for side in AXES:
             self.getAxis(side).enableAutoSIPrefix(False)
         viewer.events.theme.connect(self._follow_theme)
         self._follow_theme()
@@ -37,6 +39,8 @@ class Plot(pg.PlotWidget):
         """Clear the plot and name its axes."""
         self.clear()
         self.setLabels(bottom=x, left=y)
+        for side in AXES:
+            self.getAxis(side).resizeEvent()  # centres the new label
         self.setAspectLocked(square)
         self.invertY(square)  # as images are shown
         self.setLogMode(y=log_y)
@@ -54,7 +58,7 @@ class Plot(pg.PlotWidget):
         theme = get_theme(self._viewer.theme)
         self.setBackground(theme.background.as_hex(format="long"))
         text = theme.text.as_hex(format="long")
-        for side in ("left", "bottom"):
+        for side in AXES:
             self.getAxis(side).setPen(GREY)
             self.getAxis(side).setTextPen(text)
         self.legend.setLabelTextColor(text)
@@ -82,8 +86,10 @@ def phases(plot: Plot, result: Result) -> None:
 def noise(plot: Plot, result: Result) -> None:
     plot.start("frame", "noise (frame units)")
     sigma = np.sqrt(result.noise_variance)
-    _mark_frames(plot, result, np.column_stack([np.arange(len(sigma)), sigma]))
-    plot.setYRange(0, 1.25 * sigma[result.used].max())
+    points = np.column_stack([np.arange(len(sigma)), sigma])
+    _mark_frames(plot, result, points)
+    plot.dots(points[~result.used & np.isfinite(sigma)], PINK, "left out")
+    plot.setYRange(0, 1.4 * sigma[np.isfinite(sigma)].max())
 
 
 def convergence(plot: Plot, result: Result) -> None:
@@ -109,7 +115,7 @@ RESULT_PLOTS: dict[str, tuple[Callable[[Plot, Result], None], str]] = {
         phases,
         "Where the frames fall in a pixel. Every cell should hold some.",
     ),
-    "Noise per frame": (noise, "How far each frame that was used differs from the model."),
+    "Noise per frame": (noise, "How far each frame differs from the model."),
     "Convergence": (convergence, "The estimates at each iteration. Both should level off."),
     "Resolution": (resolution, "How two halves of the frames agree. Above grey, detail is real."),
 }
@@ -120,6 +126,9 @@ def profiles(plot: Plot, curves: Sequence[tuple[str, np.ndarray, np.ndarray]], u
     plot.start(f"distance ({unit})", "value")
     for (name, distances, values), colour in zip(curves, (ORANGE, BLUE, GREEN), strict=False):
         plot.line(distances, values, colour, name)
+    drawn = np.concatenate([[], *(values for _, _, values in curves)])
+    if (drawn := drawn[np.isfinite(drawn)]).size:
+        plot.setYRange(drawn.min(), drawn.max() + 0.4 * np.ptp(drawn))  # room for the legend
 
 
 def _mark_frames(plot: Plot, result: Result, points: np.ndarray) -> None:

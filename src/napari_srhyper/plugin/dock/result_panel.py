@@ -18,7 +18,7 @@ from napari_srhyper.plugin.dock.inspect_panels import LayersPanel, PlotsPanel
 from napari_srhyper.plugin.dock.status import WARNING_STYLE, Status
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.compare import OneFrame
-from napari_srhyper.plugin.layers.publish import python_for, show_part
+from napari_srhyper.plugin.layers.publish import python_for, rivals_of, show_part
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
 
@@ -43,6 +43,7 @@ class ResultPanel(QWidget):
         tip = "The window, channel or plane that the sentence, the table and the plots describe"
         self.plane = picker.add("Details of", Choice(), tip, lambda: len(self.plane.choices) > 1)
         self.plane.changed.connect(self._show_plane)
+        self.plane.native.activated.connect(lambda: self.choose_comparison())
 
         self.compare = ComparePanel(viewer)
         self.compare.complained.connect(status.complain)
@@ -68,7 +69,7 @@ class ResultPanel(QWidget):
     def _save_tab(self) -> QWidget:
         self.call = QPlainTextEdit()
         self.call.setReadOnly(True)
-        self.call.setFixedHeight(130)
+        self.call.setMinimumHeight(130)
         self.call.setToolTip("This result's settings, as the Python call that repeats it")
         self.flux = CheckBox(text="As flux per pixel")
         self.flux.tooltip = (
@@ -92,12 +93,20 @@ class ResultPanel(QWidget):
         self.plane.changed.emit(self.plane.value)
         self.follow_layers()
 
-    def compare_with_its_frames(self, channel: int = 0) -> None:
-        """Set up the comparison of the run's reconstruction with its two plain images."""
-        assert self.run is not None
-        kinds = parts.HOLD, parts.RECONSTRUCTION, parts.G_SUM
-        found = (parts.layers_of(self.run, self._viewer, kind)[channel:] for kind in kinds)
-        self.compare.choose(*(layers[0] if layers else None for layers in found))
+    def choose_comparison(self) -> None:
+        """The reconstruction against one that was kept, or else against its plain frames."""
+        run = self.run
+        assert run is not None
+        channel = 0 if run.channel_axis is None else run.corner(self.plane.value)[run.channel_axis]
+
+        def layer(of: Run, kind: str) -> Any:
+            return next(iter(parts.layers_of(of, self._viewer, kind)[channel:]), None)
+
+        hold, image = layer(run, parts.HOLD), layer(run, parts.RECONSTRUCTION)
+        if kept := [rival for rival in rivals_of(run, self._viewer) if rival is not run]:
+            self.compare.choose(layer(kept[-1], parts.RECONSTRUCTION), image, hold)
+        else:
+            self.compare.choose(hold, image, layer(run, parts.G_SUM))
 
     def follow_layers(self) -> None:
         self.compare.follow_layers()
@@ -106,8 +115,7 @@ class ResultPanel(QWidget):
         first = self.run.result.first
         missing = {k for k in (parts.UNCERTAINTY, parts.RESIDUALS) if getattr(first, k) is None}
         self.layers.show_state({layer.metadata[PART].kind for layer in layers}, missing)
-        main = parts.layers_of(self.run, self._viewer, parts.RECONSTRUCTION) or layers
-        self.call.setPlainText(python_for(self.run, main[0].name))
+        self.call.setPlainText(python_for(self.run, self._viewer))
 
     def _show_plane(self) -> None:
         assert self.run is not None
@@ -135,13 +143,14 @@ class ResultPanel(QWidget):
         assert self.run is not None
         self.compare.leave()
         if getattr(self.run.result.first, kind, True) is None:
-            self._rerun(kind, **{kind: True})
+            self._rerun(**{kind: True})
             self.follow_layers()  # the box is ticked once the layer is there
         else:
             show_part(self.run, kind, shown, self._viewer)
 
-    def _rerun(self, *kinds: str, **settings: Any) -> None:
-        self.rerun_wanted.emit(self.run, settings, kinds)
+    def _rerun(self, **settings: Any) -> None:
+        shown = [kind for kind, box in self.layers.boxes.items() if box.value]
+        self.rerun_wanted.emit(self.run, settings, shown)
 
     def _copy_call(self) -> None:
         self._status.copy("call", self.call.toPlainText())

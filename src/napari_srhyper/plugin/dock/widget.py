@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
-from qtpy.QtCore import QEvent, QSize
+from qtpy.QtCore import QEvent, QObject, QSize
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
 
 from napari_srhyper.pipeline.tasks import Progress, Steps, run_task
@@ -21,7 +22,6 @@ from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.publish import publish, show_part
 from napari_srhyper.plugin.layers.request import Request, Run
-from napari_srhyper.plugin.metadata import PART
 
 if TYPE_CHECKING:
     from napari_srhyper.plugin.dock.result_panel import ResultPanel
@@ -75,6 +75,7 @@ class SuperResolutionWidget(QScrollArea):
 
         self.status.complained.connect(lambda: self.ensureVisible(0, 0))
         self.preview.wanted.connect(self.status.guard(self._reconstruct))
+        self.inputs.source.changed.connect(self._forget_complaint)
         self.options.described.connect(self.folds["options"].heading.setText)
         self.job.progressed.connect(self._show_progress)
         self.job.succeeded.connect(self._succeed)
@@ -85,6 +86,8 @@ class SuperResolutionWidget(QScrollArea):
         for layer in (*viewer.layers, None):
             self.inputs.follow_layers(new=layer)
         self._follow_runs()
+        if parts.runs_in(viewer):
+            self.results.choose_comparison()
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH, 600)
@@ -115,10 +118,25 @@ class SuperResolutionWidget(QScrollArea):
 
     def _listen(self, on: bool) -> None:
         layers = self.viewer.layers
-        for emitter in (layers.events.inserted, layers.events.removed, layers.events.renamed):
-            (emitter.connect if on else emitter.disconnect)(self._follow_layers)
-        changed = layers.selection.events.changed
-        (changed.connect if on else changed.disconnect)(self._follow_selection)
+        for emitter, listener in (
+            (layers.events.inserted, self._follow_layers),
+            (layers.events.removed, self._follow_layers),
+            (layers.events.renamed, self._follow_layers),
+            (layers.events.removing, self._make_canvas_current),
+            (layers.selection.events.changed, self._follow_selection),
+        ):
+            (emitter.connect if on else emitter.disconnect)(listener)
+
+    def _make_canvas_current(self) -> None:
+        """napari 0.10 frees a layer's buffers in whichever OpenGL context happens to be current.
+
+        On Mesa, removing a stack from under its 2D result then crashes the program.
+        """
+        top: QObject = self
+        while (parent := top.parent()) is not None:
+            top = parent
+        for canvas in top.findChildren(QOpenGLWidget):
+            canvas.makeCurrent()
 
     def _follow_layers(self, event: Any) -> None:
         if not set(self._needed_layers) <= {layer.unique_id for layer in self.viewer.layers}:
@@ -139,7 +157,7 @@ class SuperResolutionWidget(QScrollArea):
         if not runs and "results" not in vars(self):
             return
         self.results.setVisible(bool(runs))
-        part = active.metadata.get(PART) if active in self.viewer.layers else None
+        part = parts.part_of(active) if active in self.viewer.layers else None
         shown = self.results.run
         run = part.run if part else shown if shown in runs else runs[-1] if runs else None
         if run is None or run is shown:
@@ -147,6 +165,10 @@ class SuperResolutionWidget(QScrollArea):
             self.results.follow_layers()
         else:
             self.results.show_run(run)
+
+    def _forget_complaint(self) -> None:
+        if not self.job.running:
+            self.status.say("")
 
     def _reconstruct(self, region: Any = None) -> None:
         if not self.job.running:
@@ -198,15 +220,20 @@ class SuperResolutionWidget(QScrollArea):
         self._on_success(outcome)
 
     def _publish(self, kinds: Iterable[str], again: Run | None, run: Run) -> None:
+        mode = self.results.compare.mode
         self.results.compare.leave()
+        # A run that only measures more gives the same image, so there is nothing to keep.
+        is_same = again and again.result.settings.exclude == run.result.settings.exclude
         self._is_publishing = True
         try:
-            publish(run, self.viewer, self.keep_last.value, again)
+            publish(run, self.viewer, self.keep_last.value and not is_same, again)
             for kind in kinds:
                 show_part(run, kind, True, self.viewer)
         finally:
             self._is_publishing = False
         self._follow_selection()
-        self.results.compare_with_its_frames()
+        self.results.choose_comparison()
+        if mode is not None:
+            self.results.compare.start(mode)
         if not run.request.region:
             self.folds["options"].heading.setChecked(False)  # to bring the result into view

@@ -19,6 +19,7 @@ from napari_srhyper.plugin.layers.geometry import (
 from napari_srhyper.plugin.metadata import TEMPORARY
 
 SHARED_LOOK = ("contrast_limits", "gamma", "colormap")
+OUTLINE = {"visible": True, "points": False, "line_color": "orange", "line_thickness": 2}
 GRIP_SCREEN_PIXELS = 12
 
 
@@ -124,9 +125,7 @@ class Split(Comparison):
         self.needed.append(self.cover)
         self.callback(self._remove_cover)
         self.cover.name_overlay.visible = True
-        self.cover.bounding_box.update(
-            {"visible": True, "points": False, "line_color": "orange", "line_thickness": 2}
-        )
+        self.cover.bounding_box.update(OUTLINE)
         self.enter_context(layers_linked([self.cover, right], SHARED_LOOK))
         viewer.mouse_drag_callbacks.append(self._drag)
         self.callback(viewer.mouse_drag_callbacks.remove, self._drag)

@@ -124,9 +124,7 @@ def _with_file_facts(stack: Stack, source: Source) -> Stack:
 
 def _channel_name(layer: Image) -> str:
     opened = layer.metadata.get(OPENED)
-    if opened and opened.channel is not None and opened.stack.channel_names:
-        return opened.stack.channel_names[opened.channel]
-    return layer.name
+    return opened.channel_name if opened and opened.channel is not None else layer.name
 
 
 def _read_as(paths: list[str], shown: Stack) -> Stack:

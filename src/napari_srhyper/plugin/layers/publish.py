@@ -1,13 +1,19 @@
 """Put a finished run in the viewer, in place of the last or beside it."""
 
+import itertools
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Layer
 
 from napari_srhyper.io.settings_file import python_call
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.compare import OUTLINE, SHARED_LOOK
+from napari_srhyper.plugin.layers.geometry import apply, to_canvas, trailing
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
 
@@ -17,21 +23,49 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
 
     A preview only replaces a preview, and a full run clears the previews away.
     """
-    earlier = [r for r in parts.runs_in(viewer) if r.request.layer_ids == run.request.layer_ids]
-    previews = [r for r in earlier if r.request.region]
-    rivals = previews if run.request.region else [r for r in earlier if r not in previews]
+    earlier, rivals = _of_its_source(run, viewer), rivals_of(run, viewer)
     stale = [] if keep_last else [again] if again else rivals[-1:]
-    stale += [] if run.request.region else previews
+    stale += [] if run.request.region else [r for r in earlier if r.request.region]
     label = _label(run, [rival for rival in rivals if rival not in stale])
     # Built before anything is removed, so that a failure loses nothing.
-    kinds = (parts.HOLD, parts.G_SUM, parts.RECONSTRUCTION)
-    layers = [layer for kind in kinds for layer in parts.make_layers(run, kind, label)]
+    hold, g_sum, images = (
+        list(parts.make_layers(run, kind, label))
+        for kind in (parts.HOLD, parts.G_SUM, parts.RECONSTRUCTION)
+    )
+    tuned = parts.layers_of(earlier[-1], viewer, parts.RECONSTRUCTION) if earlier else []
+    for layers in (hold, g_sum, images) if len(tuned) == len(images) else ():
+        for (layer, before), name in itertools.product(
+            zip(layers, tuned, strict=True), SHARED_LOOK
+        ):
+            setattr(layer, name, getattr(before, name))
     for old in stale:
         for layer in parts.layers_of(old, viewer):
             viewer.layers.remove(layer)
-    for layer in layers:
-        layer.visible = layer.metadata[PART].kind == parts.RECONSTRUCTION
+    for layer in hold + g_sum + images:
+        layer.visible = layer in images
         viewer.add_layer(layer)
+    if run.request.region:
+        _point_out(images[-1], viewer)
+
+
+def rivals_of(run: Run, viewer: ViewerModel) -> list[Run]:
+    """The full runs of its source if it is one, and the previews if it is one of those."""
+    is_full = run.request.region is None
+    return [r for r in _of_its_source(run, viewer) if (r.request.region is None) == is_full]
+
+
+def _of_its_source(run: Run, viewer: ViewerModel) -> list[Run]:
+    return [r for r in parts.runs_in(viewer) if r.request.layer_ids == run.request.layer_ids]
+
+
+def _point_out(preview: Layer, viewer: ViewerModel) -> None:
+    """Outline it, and zoom in if it would be a speck."""
+    preview.bounding_box.update(OUTLINE)
+    shape = np.array(preview.data.shape[preview.ndim - 2 : preview.ndim])
+    start, end = apply(trailing(to_canvas(preview, viewer), 2), [(0, 0), shape])
+    camera, room = viewer.scene.camera, min(viewer.canvas.size)
+    if (zoom := 0.8 * room / np.abs(end - start).max()) > 2 * camera.zoom:
+        camera.center, camera.zoom = tuple((start + end) / 2), zoom
 
 
 def show_part(run: Run, kind: str, shown: bool, viewer: ViewerModel) -> None:
@@ -43,15 +77,21 @@ def show_part(run: Run, kind: str, shown: bool, viewer: ViewerModel) -> None:
         viewer.add_layer(layer)
 
 
-def python_for(run: Run, layer_name: str) -> str:
+def python_for(run: Run, viewer: ViewerModel) -> str:
     """Source that repeats a run: from its files if it can, or else in napari's console."""
-    request, layout = run.request, run.result.layout
+    request, layout, stack = run.request, run.result.layout, run.result.source
     axis = layout.frame_axis if request.region else request.choices.frame_axis
-    arguments = run.result.settings, axis, layout.window
-    if request.paths and not request.edits and not request.region:
-        return python_call(*arguments, paths=request.paths)
-    stack = f'stack = viewer.layers[{layer_name!r}].metadata["stack"]'
-    return python_call(*arguments, is_stack=True).replace("\n\n", f"\n\n{stack}\n", 1)
+    call = partial(python_call, run.result.settings, axis, layout.window)
+    is_as_opened = not request.edits and not request.region
+    if is_as_opened and request.paths:
+        return call(paths=request.paths)
+    holders = [layer for layer in viewer.layers if layer.data is stack.data]
+    if is_as_opened and holders and len(stack.axes) == 3 and axis is layout.window is None:
+        source, data = call(), f"frames = viewer.layers[{holders[0].name!r}].data"
+    else:
+        name = parts.layers_of(run, viewer)[-1].name
+        source, data = call(is_stack=True), f"stack = viewer.layers[{name!r}].metadata['stack']"
+    return source.replace("\n\n", f"\n\n{data}\n", 1)
 
 
 def _label(run: Run, rivals: list[Run]) -> str:

@@ -19,6 +19,7 @@ UNCERTAINTY, COVERAGE, RESIDUALS, REJECTED = (
     "residuals",
     "rejected pixels",
 )
+NAME_LETTERS = 20
 _ARRAY_OF = {RECONSTRUCTION: "image", HOLD: "zero_order_hold", G_SUM: "g_sum"}
 
 
@@ -33,14 +34,19 @@ class Part:
     data: Any
 
 
+def part_of(layer: Layer | None) -> Part | None:
+    """Copies and crops inherit a layer's metadata, but they are the user's, not the run's."""
+    part = layer.metadata.get(PART) if layer else None
+    return part if part and layer and part.data is layer.data else None
+
+
 def layers_of(run: Run, viewer: ViewerModel, kind: str | None = None) -> list[Layer]:
-    parts = ((layer, layer.metadata.get(PART)) for layer in viewer.layers)
+    parts = ((layer, part_of(layer)) for layer in viewer.layers)
     return [layer for layer, p in parts if p and p.run is run and kind in (None, p.kind)]
 
 
 def runs_in(viewer: ViewerModel) -> list[Run]:
-    parts = (layer.metadata.get(PART) for layer in viewer.layers)
-    return list(dict.fromkeys(part.run for part in parts if part))
+    return list(dict.fromkeys(part.run for part in map(part_of, viewer.layers) if part))
 
 
 def make_layers(run: Run, kind: str, label: str) -> Iterator[Layer]:
@@ -57,7 +63,7 @@ def make_layers(run: Run, kind: str, label: str) -> Iterator[Layer]:
     for channel, origin in enumerate(origins if is_channels else [_reference_origin(run)]):
         name = result.source.channel_names[channel] if is_channels else run.request.name
         options = _placement(run, kind, origin, kept)
-        options["name"] = f"{kind} {label}: {name}"
+        options["name"] = f"{kind}: {name[:NAME_LETTERS]}, {label}"
         if kind == REJECTED:
             data = values[values[:, channel_axis] == channel] if is_channels else values
             layer = _rings(data[:, kept], options)
