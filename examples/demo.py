@@ -24,7 +24,7 @@ if screenshot:
     waiting.exec()
     if widget.results.run is None:
         raise SystemExit(widget.status.label.text())
-    widget.results.compare.side_by_side.click()
+    widget.results.compare.split.click()
     QTimer.singleShot(500, waiting.quit)  # time to lay out and draw
     waiting.exec()
     viewer.screenshot(screenshot, canvas_only=False, flash=False)

@@ -1,3 +1,4 @@
+import gc
 from contextlib import suppress
 
 import napari
@@ -17,7 +18,9 @@ def window(qapp):
     """One real viewer for all tests, since each takes seconds to open."""
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
+    gc.freeze()  # napari collects garbage at each removal of a layer, which is slow on a full heap
     yield viewer
+    gc.unfreeze()
     viewer.close()
 
 

@@ -1,15 +1,21 @@
 """The reader and writer hooks, called as napari calls them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
 from astropy.io import fits
 from astropy.wcs import WCS
 from napari.components import ViewerModel
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QFileDialog, QLineEdit
 from spot_bursts import brightest_place, burst
 from star_fields import sky_wcs
 
 import napari_srhyper as sr
+from napari_srhyper.plugin.dock.dialogs import file_to_save
+from napari_srhyper.plugin.dock.result_panel import SAVE_KINDS
 from napari_srhyper.plugin.reader import get_reader
 
 PLUGIN = "napari-srhyper"
@@ -128,3 +134,16 @@ def test_a_damaged_file_is_named(exposures):
     exposures[0].write_bytes(exposures[0].read_bytes()[:6000])
     with pytest.raises(sr.InputError, match=r"exposure0\.FITS"):
         ViewerModel().open(exposures[0], plugin=PLUGIN)
+
+
+@pytest.mark.parametrize(("kind", "name"), [(0, "a.ome.tif"), (1, "a.fits")])
+def test_the_save_dialog_adds_the_suffix_of_the_chosen_kind(dock, tmp_path, kind, name):
+    def fill_in():
+        (dialog,) = dock.findChildren(QFileDialog)
+        dialog.selectNameFilter(chosen := dialog.nameFilters()[kind])
+        dialog.filterSelected.emit(chosen)
+        dialog.findChild(QLineEdit).setText(str(tmp_path / "a"))
+        dialog.accept()
+
+    QTimer.singleShot(0, fill_in)
+    assert Path(file_to_save(dock, "Save", SAVE_KINDS)) == tmp_path / name

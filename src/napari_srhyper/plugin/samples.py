@@ -51,7 +51,8 @@ def star_field() -> list[LayerData]:
     cluster = rng.normal(SCENE_SIZE / 2, SCENE_SIZE / 12, (120, 2))
     stars = np.concatenate([cluster, rng.uniform(0, SCENE_SIZE, (100, 2))])
     scene = _points(stars, np.minimum(1500 * (1 + rng.pareto(1.2, len(stars))), 4e4))
-    light = _expose(scene, psf, rng.uniform(-2, 2, (count, 2)))
+    phases = np.arange(count)[:, None] * (1, 5) / count % 1  # spread evenly over a pixel
+    light = _expose(scene, psf, phases + rng.integers(-2, 3, (count, 2)))
     light += rng.uniform(180, 220, (count, 1, 1))
     light[tuple(rng.integers(0, light.shape, (5 * count, 3)).T)] += 5000
     settings = Settings(factor=3, psf=psf, resolution=True)

@@ -110,10 +110,10 @@ def resolution(plot: Plot, result: Result) -> None:
 
 #: What draws each plot, and how to read it.
 RESULT_PLOTS: dict[str, tuple[Callable[[Plot, Result], None], str]] = {
-    "Drift track": (drift, "Where each frame lay. The line follows the frames in order."),
+    "Drift track": (drift, "Where each frame lay, in order."),
     "Sub-pixel coverage": (
         phases,
-        "Where the frames fall in a pixel. Every cell should hold some.",
+        "Where the frames fall within a pixel.",
     ),
     "Noise per frame": (noise, "How far each frame differs from the model."),
     "Convergence": (convergence, "The estimates at each iteration. Both should level off."),
@@ -128,7 +128,7 @@ def profiles(plot: Plot, curves: Sequence[tuple[str, np.ndarray, np.ndarray]], u
         plot.line(distances, values, colour, name)
     drawn = np.concatenate([[], *(values for _, _, values in curves)])
     if (drawn := drawn[np.isfinite(drawn)]).size:
-        plot.setYRange(drawn.min(), drawn.max() + 0.4 * np.ptp(drawn))  # room for the legend
+        plot.setYRange(drawn.min(), drawn.max() + 0.5 * np.ptp(drawn))  # room for the legend
 
 
 def _mark_frames(plot: Plot, result: Result, points: np.ndarray) -> None:
