@@ -59,6 +59,16 @@ def test_dropped_exposures_reconstruct_and_save_on_the_sky(
     assert np.median(image) == pytest.approx(40100, abs=30)
 
 
+def test_a_preview_has_the_wcs_of_its_region(viewer, quick, press, exposures):
+    viewer.open(exposures, plugin=PLUGIN)
+    viewer.add_shapes([[3, 9], [24, 35]], shape_type="rectangle", units="arcsec")
+    assert press(quick.preview.rectangle) == ""
+    result = quick.results.run.result
+    assert result.image.shape < (64, 80)
+    found = result.wcs.pixel_to_world(*brightest_place(result.image)[::-1])
+    assert found.separation(sky_wcs(FRAMES[0].shape).pixel_to_world(*SPOT[::-1])).arcsec < 0.1
+
+
 def test_the_wcs_can_be_ignored(viewer, quick, press, exposures):
     viewer.open(exposures, plugin=PLUGIN)
     quick.inputs.settings.motion.shifts.value = "Estimate, ignoring the WCS"

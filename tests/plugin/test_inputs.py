@@ -134,6 +134,15 @@ def test_a_dark_that_is_opened_later_does_not_take_the_place_of_the_frames(viewe
     assert viewer.layers[-1].data.mean() == pytest.approx(FRAMES[0].mean() - 60, abs=2)
 
 
+def test_a_layer_that_is_chosen_as_the_dark_stops_being_a_frame(viewer, dock):
+    *frames, dark = (viewer.add_image(frame) for frame in FRAMES[:4])
+    assert dark in dock.inputs.source.value.layers
+    dock.inputs.settings.frames.companions["dark"].value = dark
+    assert dock.inputs.source.value.layers == tuple(frames)
+    viewer.layers.remove(frames[0])
+    assert dock.inputs.source.value.layers == tuple(frames[1:])
+
+
 def test_nothing_under_a_painted_mask_reaches_the_result(viewer, quick, press):
     frames = FRAMES.copy()
     frames[2, 5:9, 5:9] = 1e5

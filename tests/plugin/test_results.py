@@ -169,6 +169,15 @@ def test_the_copied_call_repeats_the_run_whatever_the_layers_are_called(
     assert np.array_equal(namespace["result"].image, viewer.layers[-1].data)
 
 
+def test_the_call_names_a_psf_image_instead_of_listing_it(viewer, finished, press):
+    finished.inputs.settings.change(psf=sr.SampledPSF(sr.GaussianPSF(1).picture(), 0.25))
+    assert press() == ""
+    call, namespace = finished.results.call.toPlainText(), {"viewer": viewer}
+    assert len(call) < 300
+    exec(call, namespace)
+    assert np.array_equal(namespace["result"].image, viewer.layers[-1].data)
+
+
 def test_previews_cover_the_view_or_a_rectangle_and_a_full_run_clears_them(viewer, quick, press):
     viewer.add_image(burst(shape=(32, 200)).frames, scale=(1, 2, 2), name="wide")
     assert press(quick.preview.view) == ""

@@ -51,6 +51,8 @@ class Inputs(Form):
             lambda: len(self.frame_axis.choices) > 1,
         )
         self.source.changed.connect(self._follow_source)
+        for field in (*self.settings.frames.companions.values(), self.settings.psf.layer):
+            field.changed.connect(self._follow_roles)
         self.refresh()
 
     def follow_layers(self, new: Any = None) -> None:
@@ -62,16 +64,12 @@ class Inputs(Form):
             field.offer(images)
         frames.bad_pixels.offer([("None", None), *labels])
         set_aside = [field.value for field in frames.companions.values()]
-        sources = sources_in(
-            self._viewer, [*set_aside, psf.kind.value == LAYER and psf.layer.value]
-        )
-        current = self.source.value
-        remaining = (
-            [layer for layer in current.layers if layer in self._viewer.layers] if current else []
-        )
-        if remaining and (current := Source(tuple(remaining))) not in sources:
+        set_aside += [psf.layer.value] * (psf.kind.value == LAYER)
+        sources = sources_in(self._viewer, set_aside)
+        current = self.source.value and self.source.value.among(self._viewer.layers, set_aside)
+        if current and current not in sources:
             sources.append(current)  # a choice outlasts the selection that it came from
-        choice = likeliest(sources, current if remaining else None, new)
+        choice = likeliest(sources, current, new)
         self.source.offer([(str(source), source) for source in sources], choice)
         self.refresh()
 
@@ -121,6 +119,10 @@ class Inputs(Form):
         if self.settings.motion.shifts.value == NO_WCS:
             edits["ignoring the WCS"] = without_wcs
         return edits
+
+    def _follow_roles(self) -> None:
+        """A layer that has become the dark, say, is no longer a frame."""
+        self.follow_layers()
 
     def _follow_source(self) -> None:
         before, self._chosen = self._chosen, self.source.value

@@ -18,7 +18,8 @@ from napari_srhyper.plugin.dock.inspect_panels import LayersPanel, PlotsPanel
 from napari_srhyper.plugin.dock.status import WARNING_STYLE, Status
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.compare import OneFrame
-from napari_srhyper.plugin.layers.publish import python_for, rivals_of, show_part
+from napari_srhyper.plugin.layers.publish import rivals_of, show_part
+from napari_srhyper.plugin.layers.repeat import python_for
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
 
@@ -63,6 +64,8 @@ class ResultPanel(QWidget):
             Layers=column(self.layers, margin=5),
             Save=self._save_tab(),
         )
+        #: The buttons that start work, of which there is one at a time.
+        self.starters = self.save, self.frames.again, self.plots.measure
         self.tabs.currentChanged.connect(self._stop_showing_frame)
         column(self.summary, self.notes, picker, self.tabs, on=self)
 

@@ -210,6 +210,9 @@ class SuperResolutionWidget(QScrollArea):
         self.cancel.setEnabled(busy)
         for control in (self.reconstruct, self.preview):
             control.setEnabled(not busy)
+        if "results" in vars(self):
+            for control in self.results.starters:
+                control.setEnabled(not busy)
 
     def _show_progress(self, progress: Progress) -> None:
         self.progress.setValue(round(100 * progress.fraction))

@@ -2,14 +2,12 @@
 
 import itertools
 from dataclasses import fields, is_dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from napari_srhyper.io.settings_file import python_call
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.compare import OUTLINE, SHARED_LOOK
@@ -75,23 +73,6 @@ def show_part(run: Run, kind: str, shown: bool, viewer: ViewerModel) -> None:
         viewer.layers.remove(layer)
     for layer in parts.make_layers(run, kind, label) if shown else ():
         viewer.add_layer(layer)
-
-
-def python_for(run: Run, viewer: ViewerModel) -> str:
-    """Source that repeats a run: from its files if it can, or else in napari's console."""
-    request, layout, stack = run.request, run.result.layout, run.result.source
-    axis = layout.frame_axis if request.region else request.choices.frame_axis
-    call = partial(python_call, run.result.settings, axis, layout.window)
-    is_as_opened = not request.edits and not request.region
-    if is_as_opened and request.paths:
-        return call(paths=request.paths)
-    holders = [layer for layer in viewer.layers if layer.data is stack.data]
-    if is_as_opened and holders and len(stack.axes) == 3 and axis is layout.window is None:
-        source, data = call(), f"frames = viewer.layers[{holders[0].name!r}].data"
-    else:
-        name = parts.layers_of(run, viewer)[-1].name
-        source, data = call(is_stack=True), f"stack = viewer.layers[{name!r}].metadata['stack']"
-    return source.replace("\n\n", f"\n\n{data}\n", 1)
 
 
 def _label(run: Run, rivals: list[Run]) -> str:

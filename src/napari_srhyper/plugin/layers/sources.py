@@ -1,7 +1,7 @@
 """Which layers of a viewer can be reconstructed, alone or together."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,12 @@ class Source:
         more = len(self.layers) - 1
         return self.layers[0].name + (f" and {more} more" if more else "")
 
+    def among(self, present: Container[Layer], set_aside: Container[Layer]) -> "Source | None":
+        """What is left of it when layers have been removed, or set aside from being frames."""
+        left = [layer for layer in self.layers if layer in present]
+        left = [layer for layer in left if not (self.is_frames and layer in set_aside)]
+        return Source(tuple(left)) if left else None
+
     def __str__(self) -> str:
         if len(self.layers) == 1:
             return self.name
@@ -47,7 +53,7 @@ def own_images(viewer: ViewerModel) -> list[Image]:
     ]
 
 
-def sources_in(viewer: ViewerModel, set_aside: Iterable[Layer] = ()) -> list[Source]:
+def sources_in(viewer: ViewerModel, set_aside: Container[Layer]) -> list[Source]:
     """Groups, then the selection, then each layer. Layers `set_aside` join no group of frames."""
     images = own_images(viewer)
     groups: dict[Any, list[Image]] = defaultdict(list)
@@ -71,4 +77,5 @@ def likeliest(sources: list[Source], current: Source | None, new: Layer) -> Sour
         return source or current
     # One or two single images are more likely a dark, a flat or a PSF than a burst.
     is_burst = new.ndim > 2 or len(source.layers) > 2
-    return source if is_burst or current.layers[0].ndim == 2 == len(current.layers) + 1 else current
+    is_single_image = len(current.layers) == 1 and current.layers[0].ndim == 2
+    return source if is_burst or is_single_image else current
