@@ -12,10 +12,11 @@ from napari_srhyper.estimate.patch import PAD
 from napari_srhyper.estimate.restoration import Restoration
 from napari_srhyper.estimate.solver import Operator, solve
 from napari_srhyper.estimate.stretch import Stretch, enlarged
+from napari_srhyper.estimate.weights import Follow
 from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
 
 ROUNDS = 4
-MOST_STEPS = 10
+MOST_STEPS = 25
 #: The chi-square that a step must gain, for each input pixel.
 TOLERANCE = 0.02
 #: The prior is of fourth order at fine scales and of second order at coarse ones; see `bends`.
@@ -42,8 +43,8 @@ class Adaptation:
         calibration, weights = restoration.calibration, restoration.weights
         grid = self.grid = restoration.grid
         self.stretch = Stretch(restoration.patch.mean(weights.values)[0], grid.factor)
-        self.even_weights, weights.follow_brightness = weights.values, True
-        weights.refresh(calibration)
+        self.even_weights = weights.values
+        weights.set_follow(Follow.FULLY, calibration)
         self._measure_density()
         data = calibration.data_spectrum(grid)
         response = bends_response(grid.fy[:, None] / grid.factor, grid.fx / grid.factor, SOFTNESS)

@@ -58,7 +58,9 @@ def align(frames: Frames, indices: np.ndarray, start: Motion, turning: bool) -> 
     for k, match in matches.items():
         if match is not None:
             upright = places[k] - start.shifts[k] - match.affine[:, 2]
-            places[k] = upright @ np.linalg.inv(match.affine[:, :2]).T + start.shifts[aligner.template]
+            places[k] = (
+                upright @ np.linalg.inv(match.affine[:, :2]).T + start.shifts[aligner.template]
+            )
     return Alignment(Motion.from_points(points, places, frames.shape), trusted)
 
 
@@ -77,7 +79,9 @@ class _Aligner:
         checkpoint()
         crop = self.frames.whole(self.indices[k])
         image = without_spikes(filled(crop.values, crop.valid))
-        return [Features.of(self._upright(binned(image, by), k, by)) for by in self.binnings[:levels]]
+        return [
+            Features.of(self._upright(binned(image, by), k, by)) for by in self.binnings[:levels]
+        ]
 
     def _upright(self, image: np.ndarray, k: int, by: int) -> np.ndarray:
         motion = self.start[[k]]
@@ -85,7 +89,9 @@ class _Aligner:
             return image
         cells = np.indices(image.shape).reshape(2, -1).T * by + (by - 1) / 2
         sources = (motion.to_frames(cells + motion.shifts)[0] - (by - 1) / 2) / by
-        turned = ndimage.map_coordinates(image, sources.T, order=1, cval=np.nan).reshape(image.shape)
+        turned = ndimage.map_coordinates(image, sources.T, order=1, cval=np.nan).reshape(
+            image.shape
+        )
         return filled(np.nan_to_num(turned), np.isfinite(turned))
 
     def choose_template(self) -> None:
@@ -134,10 +140,14 @@ class _Aligner:
         image, hoped = levels[0].image, np.sqrt(template.structure * levels[0].structure)
 
         def convincing(match: Match) -> bool:
-            beyond_chance = match.correlation > min(0.7, 20 / np.sqrt(image.size * match.overlap + 1))
+            beyond_chance = match.correlation > min(
+                0.7, 20 / np.sqrt(image.size * match.overlap + 1)
+            )
             return beyond_chance and (match.distinct or match.correlation > max(0.8 * hoped, 0.4))
 
-        match = template.match(image, (self.start.shifts[self.template] - self.start.shifts[k]) / by)
+        match = template.match(
+            image, (self.start.shifts[self.template] - self.start.shifts[k]) / by
+        )
         if self.turning:
             match = template.improve(image, match)
             if hoped > STRUCTURED and not (convincing(match) and match.correlation > 0.8 * hoped):
@@ -147,7 +157,9 @@ class _Aligner:
         if not convincing(match):
             return None
         affine = match.affine
-        for features, template, finer in zip(levels[1:], self.templates[1:], self.binnings[1:], strict=True):
+        for features, template, finer in zip(
+            levels[1:], self.templates[1:], self.binnings[1:], strict=True
+        ):
             turning = not np.array_equal(affine[:, :2], np.eye(2))
             refined = template.refine(features.image, _rebinned(affine, by / finer), turning)
             if self.turning and not turning:

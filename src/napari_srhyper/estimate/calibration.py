@@ -6,6 +6,7 @@ from threading import Lock
 
 import numpy as np
 
+from napari_srhyper.estimate.noise_law import NoiseLaw
 from napari_srhyper.model.blocks import Blocks, Posterior
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion
@@ -15,19 +16,6 @@ from napari_srhyper.model.psf import PSF
 #: A square pixel that is turned by less than this blurs like an upright one.
 UPRIGHT_DEGREES = 5
 _building = Lock()
-
-
-@dataclass(frozen=True)
-class NoiseLaw:
-    """A pixel's variance relative to its frame's mean: `a + b I + c I²`, with I above `dark`."""
-
-    dark: float
-    coefficients: tuple[float, float, float]
-
-    def __call__(self, brightness: np.ndarray) -> np.ndarray:
-        a, b, c = map(np.float32, self.coefficients)
-        above = np.maximum(brightness - np.float32(self.dark), 0)
-        return a + above * (b + c * above)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +36,8 @@ class Calibration:
     variances: np.ndarray
     alpha: float = 1.0
     law: NoiseLaw | None = None
+    #: See `uncertainty.hidden_detail`.
+    hidden_detail: float = 1.0
     _preconditioners: dict[Grid, Posterior] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -80,10 +70,7 @@ class Calibration:
 
     def referred_to(self, anchor: "Calibration", target: Motion | None) -> "Calibration":
         """In the levels of `anchor`'s one frame, and on the grid where it lies at `target`."""
-        gain, offset, law = anchor.gains[0], anchor.offsets[0], self.law
-        if law is not None:
-            a, b, c = law.coefficients
-            law = NoiseLaw(law.dark * gain + offset, (a, b / gain, c / gain**2))
+        gain, offset = float(anchor.gains[0]), float(anchor.offsets[0])
         return replace(
             self,
             motion=self.motion.anchored(anchor.motion, target) if target else self.motion,
@@ -91,7 +78,7 @@ class Calibration:
             offsets=self.offsets - self.gains / gain * offset,
             variances=self.variances * gain**2,
             alpha=self.alpha / gain**2,
-            law=law,
+            law=self.law and self.law.relevelled(gain, offset),
         )
 
     @cached_property

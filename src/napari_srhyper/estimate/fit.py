@@ -9,6 +9,7 @@ from napari_srhyper.estimate.calibration import Calibration
 from napari_srhyper.estimate.filters import robust_sigma
 from napari_srhyper.estimate.frame_terms import STEP_SIZES
 from napari_srhyper.estimate.sample_fit import SampleFit
+from napari_srhyper.estimate.weights import Follow
 
 MOST_ROUNDS = 30
 #: Residuals whose neighbours correlate more than this are misfit, not noise.
@@ -40,14 +41,23 @@ def converge(fit: SampleFit, free: Collection[str], allowed: Collection[str]) ->
         fit.review()
         changed = fit.update_hyperparameters()
         if DEBUG:
-            print(number, sorted(findings.free), f"moved {moved:.3g} changed {changed:.3f}", np.round(fit.history[-1], 6), fit.weights.rejected.sum(), fit.calibration.law, round(fit.unevenness, 1))
+            print(
+                number,
+                sorted(findings.free),
+                f"moved {moved:.3g} changed {changed:.3f}",
+                np.round(fit.history[-1], 6),
+                fit.weights.rejected.sum(),
+                fit.calibration.law,
+                round(fit.unevenness, 1),
+            )
         if not complete and ((moved < 0.05 and changed < 0.3) or number % 6 == 5):
             complete = not _extend(fit, findings, allowed)
         if complete and moved < 0.003 and changed < 0.03:
             break
     if findings.free and fit.unevenness > UNEVEN:
         # Stars and edges decide the shifts, and an image that smooths them would bias those.
-        for _ in range(3):
+        fit.weights.set_follow(Follow.DOWNWARDS, fit.calibration)
+        for _ in range(4):
             if fit.move(findings.free, fit.unevenness) < 0.003:
                 break
     return findings
@@ -63,7 +73,10 @@ def _extend(fit: SampleFit, findings: Findings, allowed: Collection[str]) -> boo
     if "photon_noise" in allowed:
         fit.update_noise_law()
     wanted = set()
-    if candidates := {group for group in STEP_SIZES if group in allowed or group == "shifts"} - findings.free:
+    if (
+        candidates := {group for group in STEP_SIZES if group in allowed or group == "shifts"}
+        - findings.free
+    ):
         scene = fit.loosened(fit.unevenness) if fit.unevenness > UNEVEN else fit.scene
         weights = fit.weights.precision * fit.weights.counted
         terms = fit.terms(findings.free | candidates, scene, weights)
@@ -85,7 +98,11 @@ def _drop_bad_frames(fit: SampleFit, findings: Findings) -> bool:
             (blur > max(0.5, 5 * robust_sigma(blur))) & ((abs(np.log(noise)) > 0.5) | (blur > 2)),
             (noise > 3) & (fit.patterned() > PATTERNED),
         ],
-        ["shows little or none of the scene", "out of focus", "blurred, or unlike the other frames"],
+        [
+            "shows little or none of the scene",
+            "out of focus",
+            "blurred, or unlike the other frames",
+        ],
         "",
     )
     bad = np.flatnonzero(reasons != "")

@@ -23,8 +23,10 @@ STEP_SIZES = {
     "rotation": (0.5, 0.2, 0.03, 0.03),
     "frame_blur": (0.1, 0.1, 0.1),
 }
-#: A group is worth its cost when it explains this share of the misfit.
-WORTHWHILE = {"shifts": 0.2, "levels": 0.0, "rotation": 0.01, "frame_blur": 0.03}
+#: A group whose terms are smaller than this is not worth its cost, however certain they are.
+NEGLIGIBLE = {"shifts": 0.05, "levels": 0.0, "rotation": 0.02, "frame_blur": 0.008}
+#: The chi-square that a term may gain by chance. It is above 1 since misfits come in clumps.
+BY_CHANCE = 4
 #: Turn, scale and shears as displacement (dy, dx) per position (y, x).
 LINEAR_MAPS = np.array([[[0, -1], [1, 0]], [[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]]])
 
@@ -70,24 +72,31 @@ class FrameTerms:
         weighted = residuals * self.weights
         slopes = self._slopes(weighted)
         slopes -= self.curvature @ (self.common @ slopes.sum(0))
-        misfits = np.einsum("wkyx,wkyx->k", weighted, residuals)
         # Misfit that no term explains gathers on sharp features, just where the terms act. So each
         # gain is measured against what is left there, not against the noise.
         left = residuals - self.effect((self.covariance @ slopes)[..., 0])
-        spreads = np.square(self.jacobian) @ np.square(left * self.weights).reshape(*left.shape[:2], -1, 1)
+        spreads = np.square(self.jacobian) @ np.square(left * self.weights).reshape(
+            *left.shape[:2], -1, 1
+        )
         dispersions = spreads.sum(0, float)[..., 0] / np.einsum("kaa->ka", self.curvature)
 
-        def explained(groups: Sequence[str]) -> np.ndarray:
-            use = np.isin(self.names, groups)
-            steps = np.linalg.solve(self.curvature[:, use][:, :, use], slopes[:, use])
-            return (steps * slopes[:, use]).sum((1, 2))
+        def fitted(groups: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+            """Each frame's steps, and the chi-square that they gain."""
+            use, steps = np.isin(self.names, groups), np.zeros_like(slopes)
+            steps[:, use] = np.linalg.solve(self.curvature[:, use][:, :, use], slopes[:, use])
+            return steps[..., 0], (steps * slopes).sum((1, 2))
 
-        base, wanted = explained(free), []
+        base, wanted = fitted(free)[1], []
         for group in self.groups:
+            steps, gains = fitted([*free, group])
             dispersion = np.maximum(self.part(dispersions, group).max(1), 0.7)
-            gains = explained([*free, group]) - base
-            excess = (gains - WORTHWHILE[group] * misfits) / dispersion - 4 * len(STEP_SIZES[group])
-            if excess.sum() > 30 or (excess - 2 * WORTHWHILE[group] * misfits / dispersion).max() > 40:
+            excess = (gains - base) / dispersion - BY_CHANCE * len(STEP_SIZES[group])
+            excess = np.where(
+                abs(self.part(steps, group)).max(1) > NEGLIGIBLE[group],
+                excess,
+                np.minimum(excess, 0),
+            )
+            if excess.sum() > 30 or excess.max() > 40:
                 wanted.append(group)
         return wanted
 

@@ -33,7 +33,10 @@ def rough_levels(patch: Patch, sigma: float) -> tuple[np.ndarray, np.ndarray]:
         # The mean is thrown by outliers and the median by where stars fall, so both must agree.
         spans = np.array([bright[0].mean(0)[0], np.median(bright[0], 0)[0]]) - black
         typical = np.median(spans[:, known], axis=1, keepdims=True)
-        if typical.min() > 4 * sigma and (abs(spans / typical - 1) > CLEAR_GAIN).all(0)[known].any():
+        if (
+            typical.min() > 4 * sigma
+            and (abs(spans / typical - 1) > CLEAR_GAIN).all(0)[known].any()
+        ):
             gains = np.where(known, spans[1] / typical[1], 1)
     known = middle[1].any(0)[0]
     offsets = np.where(known, grey - gains * np.median(grey[known]), 0)

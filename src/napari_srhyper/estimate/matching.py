@@ -68,7 +68,9 @@ class Template:
         self.points = np.array([y, x, np.ones_like(y)], float)
         gy, gx = slopes[:, y, x]
         v, u = (self.points[:2] - self.centre[:, None]) / self.centre.max()
-        self.design = np.array([image[y, x], np.ones_like(gy), gy, gx, gy * v, gy * u, gx * v, gx * u])
+        self.design = np.array(
+            [image[y, x], np.ones_like(gy), gy, gx, gy * v, gy * u, gx * v, gx * u]
+        )
         # Where the template is empty, anything in the image is an intruder and says nothing.
         self.weights = np.sqrt(energy[y, x] / (energy[y, x] + energy[y, x].mean() + 1e-30))
         self.design *= self.weights
@@ -77,7 +79,10 @@ class Template:
     def _correlator(self) -> tuple[list[int], np.ndarray, np.ndarray]:
         """The padded size, the template's conjugate spectrum and each offset's normalisation."""
         size = [fft.next_fast_len(int(1.75 * n), real=True) for n in self.shape]
-        along = (np.clip(1 - abs(fft.fftfreq(m, n / m)), 0, 1) for m, n in zip(size, self.shape, strict=True))
+        along = (
+            np.clip(1 - abs(fft.fftfreq(m, n / m)), 0, 1)
+            for m, n in zip(size, self.shape, strict=True)
+        )
         overlap = np.outer(*along)
         norm = ((overlap > SMALLEST_OVERLAP) / np.sqrt(overlap + 1e-9)).astype(np.float32)
         return size, fft.rfft2(self.image, size).conj(), norm
@@ -117,7 +122,11 @@ class Template:
             affine += affine[:, :2] @ np.column_stack([linear, step[:2] - linear @ self.centre])
             if abs(step).max() < 0.03:
                 break
-        return Match(affine, correlation, float(design[0] @ design[0] / (self.design[0] @ self.design[0] + 1e-30)))
+        return Match(
+            affine,
+            correlation,
+            float(design[0] @ design[0] / (self.design[0] @ self.design[0] + 1e-30)),
+        )
 
     def improve(self, image: np.ndarray, match: Match) -> Match:
         """With rotation, scale and shear too, if they fit clearly better."""

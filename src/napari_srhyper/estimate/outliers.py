@@ -16,7 +16,7 @@ from napari_srhyper.model.motion import Motion
 FEWEST_FRAMES = 3
 SIGMAS, RIM_SIGMAS = 5, 3
 #: The share of the local contrast by which a sound pixel may be missed.
-CONTRAST = 0.2
+CONTRAST = 0.3
 #: The frames that are asked what the scene looks like.
 WITNESSES = 7
 
@@ -35,7 +35,9 @@ def far_outside(patch: Patch, precision: np.ndarray) -> np.ndarray:
     high = median_of_frames(over_3x3(np.maximum, np.where(valid, values, -np.inf)), seen)
     low = median_of_frames(over_3x3(np.minimum, np.where(valid, values, np.inf)), seen)
     judged = seen.sum(1) >= FEWEST_FRAMES
-    limit = np.where(judged, 3.5 * (high - low) + robust_sigma((high - low)[judged]), np.float32(1e15))
+    limit = np.where(
+        judged, 3.5 * (high - low) + robust_sigma((high - low)[judged]), np.float32(1e15)
+    )
     beyond = abs(patch.values - ((high + low) / 2)[:, None]) - limit[:, None]
     return beyond * np.sqrt(precision) > SIGMAS
 
@@ -79,7 +81,11 @@ def contradicted(
     found[w, :, y, x] = (scores > RIM_SIGMAS) & (apart * scale > SIGMAS)
     if (held := found & rejected).any():
         rim = (apart - np.maximum(3 * scatter, 0.03 * contrast)) * scale > 1
-        found[w, :, y, x] |= rim & (apart * scale > RIM_SIGMAS) & over_3x3(np.logical_or, held)[w, :, y, x]
+        found[w, :, y, x] |= (
+            rim & (apart * scale > RIM_SIGMAS) & over_3x3(np.logical_or, held)[w, :, y, x]
+        )
+        # Where a trail crosses a star it cannot be seen, but it is known to be there.
+        found[w, :, y, x] |= over_3x3(np.add, held.view(np.uint8))[w, :, y, x] >= 4
     return found
 
 

@@ -10,16 +10,17 @@ from napari_srhyper.model.psf import PSF, GaussianPSF
 
 #: In input pixels. Beyond these a blur cannot be told from a smooth scene.
 WIDTHS = (0.15, 0.4, 0.6, 0.8, 1.0, 1.2, 1.45)
+#: With fewer degrees of freedom per input pixel, the frames show too little of the blur's tail.
+FEWEST_DOF = 1.6
 
 
 def likeliest_psf(fit_with: Callable[[PSF], SampleFit]) -> tuple[PSF | None, str]:
     """The PSF, or None when the data cannot decide, and a sentence that says which."""
     previous = None
     for width in WIDTHS:
-        fit = fit_with(GaussianPSF(width))
-        if not fit.aliased():
+        slope, dof = _slope(fit_with(GaussianPSF(width)))
+        if dof < FEWEST_DOF:
             break
-        slope = _slope(fit)
         if slope <= 0:
             if previous is None:
                 return None, "The frames are likeliest with no optical blur, so none was undone."
@@ -36,8 +37,8 @@ def likeliest_psf(fit_with: Callable[[PSF], SampleFit]) -> tuple[PSF | None, str
     )
 
 
-def _slope(fit: SampleFit) -> float:
-    """The derivative of the log-likelihood by the PSF's variance, at the best alpha and beta."""
+def _slope(fit: SampleFit) -> tuple[float, float]:
+    """The log-likelihood's derivative by the PSF's variance, and the degrees of freedom."""
 
     def sensitivity(grid: Grid) -> np.ndarray:
         return -2 * np.pi**2 * (grid.fy[:, None] ** 2 + grid.fx**2)
@@ -49,4 +50,4 @@ def _slope(fit: SampleFit) -> float:
     prior = calibration.alpha * small.laplacian**2
     resolved = 1 - prior * calibration.blocks(small).posterior(prior, calibration.betas).variances()
     log_determinant = small.mean(resolved * sensitivity(small)) * interior.sum() * grid.factor**2
-    return float(fits_better - log_determinant)
+    return float(fits_better - log_determinant), float(small.mean(resolved)) * grid.factor**2

@@ -28,7 +28,10 @@ class Restoration:
             self.restart()
         self.solve(MOST_STEPS)
         for _ in range(MOST_REVIEWS):
-            if not (self.weights.rejected.any() and self.weights.review(calibration, self.scene.residuals)):
+            if not (
+                self.weights.rejected.any()
+                and self.weights.review(calibration, self.scene.residuals)
+            ):
                 break
             self.solve(MOST_STEPS)
         if calibration.law is not None and not self.weights.rejected.any():
@@ -39,4 +42,8 @@ class Restoration:
         self.scene = Scene(spectra, self.patch.values - self.camera.forward(spectra))
 
     def solve(self, most_steps: int) -> None:
-        STEPS.append(solve_sar(self.camera, self.weights, self.calibration, self.scene, self.tolerance, most_steps))
+        STEPS.append(
+            solve_sar(
+                self.camera, self.weights, self.calibration, self.scene, self.tolerance, most_steps
+            )
+        )

@@ -1,5 +1,7 @@
 """Measure resolution on two halves of the frames that share no noise."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import fft, ndimage
 
@@ -21,6 +23,10 @@ def measure_resolution(
 
     An adaptive prior would sharpen both halves alike, and that agreement is no evidence.
     """
+    # A filter changes no correlation, until it leaves a ring nothing but leakage from lower ones.
+    grid = grid_of((8, 8), calibration.factor)
+    gentle = float(calibration.data_spectrum(grid)[0, 0] / grid.roughness[0, 4] / 10)
+    calibration = replace(calibration, alpha=min(calibration.alpha, gentle))
     images, means = [], []
     for first in (0, 1):
         half = calibration[np.arange(first, len(calibration), 2)]

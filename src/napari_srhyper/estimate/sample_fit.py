@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration, NoiseLaw
+from napari_srhyper.estimate.calibration import Calibration
 from napari_srhyper.estimate.filters import binned, high_pass, over_3x3, robust_sigma
 from napari_srhyper.estimate.frame_terms import STEP_SIZES, FrameTerms
 from napari_srhyper.estimate.frames import Frames
@@ -16,10 +16,10 @@ from napari_srhyper.estimate.hyperparameters import (
     fast_update,
 )
 from napari_srhyper.estimate.levels import rough_levels
-from napari_srhyper.estimate.noise_law import fit_noise_law
+from napari_srhyper.estimate.noise_law import NoiseLaw, fit_noise_law
 from napari_srhyper.estimate.patch import Patch, Windows, per_frame
 from napari_srhyper.estimate.solver import Scene, solve_sar
-from napari_srhyper.estimate.weights import Weights
+from napari_srhyper.estimate.weights import Follow, Weights
 from napari_srhyper.model.grid import grid_of
 
 #: Traces per pixel hardly depend on the size of the grid, so they are taken on a small one.
@@ -37,7 +37,12 @@ class SampleFit:
         given: Constraints,
         corrections: Collection[str],
     ) -> None:
-        self.frames, self.calibration, self.windows, self.given = frames, calibration, windows, given
+        self.frames, self.calibration, self.windows, self.given = (
+            frames,
+            calibration,
+            windows,
+            given,
+        )
         self.find_outliers = "outliers" in corrections
         #: Each update's alpha and median noise variance.
         self.history: list[tuple[float, float]] = []
@@ -85,18 +90,25 @@ class SampleFit:
     def review(self) -> None:
         self.weights.review(self.calibration, self.scene.residuals)
 
-    def solve(self, scene: Scene, steps: int, looser: float = 1, terms: FrameTerms | None = None) -> Scene:
+    def solve(
+        self, scene: Scene, steps: int, looser: float = 1, terms: FrameTerms | None = None
+    ) -> Scene:
         """A few steps towards the image under a prior that is `looser` times weaker."""
         calibration = self.calibration
         if looser != 1:
             calibration = replace(calibration, alpha=calibration.alpha / looser)
         weigh = self.weights if terms is None else terms.weigh
-        solve_sar(self.camera, weigh, calibration, scene, 0.01 * self.patch.values[:, 0].size, steps)
+        solve_sar(
+            self.camera, weigh, calibration, scene, 0.01 * self.patch.values[:, 0].size, steps
+        )
         return scene
 
     def loosened(self, looser: float) -> Scene:
         """A copy of the scene that also has the strong detail which one alpha smooths away."""
-        return self.solve(Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 5, looser)
+        self.weights.set_follow(Follow.DOWNWARDS, self.calibration)
+        scene = self.solve(Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 6, looser)
+        self.weights.set_follow(Follow.NOT, self.calibration)
+        return scene
 
     def terms(self, groups: Collection[str], scene: Scene, weights: np.ndarray) -> FrameTerms:
         ordered = [group for group in STEP_SIZES if group in groups]
@@ -112,12 +124,17 @@ class SampleFit:
         step = terms.best_step(self.weights(self.scene.residuals))
         if self._last_step.shape == step.shape:
             # On faint scenes the curvature is underestimated, and full steps would swing for ever.
-            back, length = (np.einsum("ka,kab,kb->", s, terms.curvature, self._last_step) for s in (step, self._last_step))
+            back, length = (
+                np.einsum("ka,kab,kb->", s, terms.curvature, self._last_step)
+                for s in (step, self._last_step)
+            )
             self._damping = np.clip(self._damping / max(1 - back / (length + 1e-30), 0.7), 0.3, 1)
         self._last_step, step = step, step * self._damping
         self.calibration = terms.applied(step, self.calibration, self.patch)
         variances = np.einsum("kaa->ka", terms.covariance)
-        self.errors = {g: float(np.sqrt(np.median(terms.part(variances, g)[:, :2]))) for g in groups}
+        self.errors = {
+            g: float(np.sqrt(np.median(terms.part(variances, g)[:, :2]))) for g in groups
+        }
         if self.patch.warped == self.calibration.motion.is_translation:
             self.recut()
         else:
@@ -148,10 +165,14 @@ class SampleFit:
         blocks = before.blocks(small)
         traces = blocks.frame_traces(blocks.posterior(before.alpha * small.laplacian**2, betas))
         dof = betas * traces * interior.sum() / np.prod(TRACE_SHAPE)
-        bends = self.patch.inside(grid.image(self.scene.spectra * grid.laplacian.astype(np.float32)))
+        bends = self.patch.inside(
+            grid.image(self.scene.spectra * grid.laplacian.astype(np.float32))
+        )
         local = binned(bends**2, grid.factor).astype(float)
         roughness = float(np.vdot(local, interior))
-        self.unevenness = float(np.vdot(local**2, interior) * interior.sum() / (roughness**2 + 1e-100) / 2)
+        self.unevenness = float(
+            np.vdot(local**2, interior) * interior.sum() / (roughness**2 + 1e-100) / 2
+        )
         evidence = Evidence(roughness * grid.factor**2, dof.sum(), misfits, dof, pixels)
         alpha, variances = fast_update(evidence, self.given)
         leverage = float(dof.sum() / max(pixels.sum(), 1e-9))
@@ -162,20 +183,19 @@ class SampleFit:
         self.history.append((alpha, float(np.median(self.calibration.variances))))
         # With nothing left for the image to say, alpha grows for ever and changes nothing.
         alpha_change = abs(np.log(alpha / before.alpha)) * (dof.sum() > 3)
-        return max(alpha_change, np.median(abs(np.log(self.calibration.variances / before.variances))))
+        return max(
+            alpha_change, np.median(abs(np.log(self.calibration.variances / before.variances)))
+        )
 
     def update_noise_law(self) -> None:
-        calibration, interior = self.calibration, self.interior()[:, None]
-        chosen = np.flatnonzero(self.weights.counted & (interior > 0))
-        brightness = (self.patch.values - self.scene.residuals).take(chosen)
-        shares = np.broadcast_to(interior, self.patch.values.shape).ravel()[chosen]
+        calibration, shares = self.calibration, self.weights.counted * self.interior()[:, None]
+        brightness = self.patch.values - self.scene.residuals
 
         def law_of(residuals: np.ndarray) -> NoiseLaw | None:
-            squares = residuals**2 * per_frame(calibration.betas)
-            return fit_noise_law(brightness, squares.take(chosen), shares)
+            return fit_noise_law(brightness, residuals**2 * per_frame(calibration.betas), shares)
 
         if self.patch.variance is not None:
-            law = fit_noise_law(brightness, self.patch.variance.take(chosen), shares)
+            law = fit_noise_law(brightness, self.patch.variance, shares)
         elif (law := calibration.law or law_of(self.scene.residuals)) is not None:
             law = law_of(self.loosened(100).residuals)  # or smoothed detail would pass for noise
         if law is not None or calibration.law is not None:

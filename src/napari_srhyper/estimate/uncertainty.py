@@ -1,58 +1,89 @@
-"""The image's errors: their standard deviation, and draws that have their correlations."""
+"""The image's errors: their standard deviation, and draws that have their correlations.
+
+An error is noise that the image kept plus detail that it could not recover. The second part is an
+extrapolation, so it uses a more cautious scene than the image does: one whose power falls only as
+1 / frequency², with the degrees of freedom that the image has at each place.
+"""
 
 import numpy as np
 
 from napari_srhyper.estimate.adaptive import Adaptation
+from napari_srhyper.estimate.filters import binned
 from napari_srhyper.estimate.local_model import LocalModel
+from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.model.stencils import smoothed
 
 BANDS = 7
-#: Beyond what the frames resolve, the scene's power is taken to fall as frequency to -2 times this.
-#: That is slower than either prior assumes, since unseen detail is often finer than they expect.
-FALL_OFF = 1.5
-SMOOTH = 1.0
-GAIN = 1.0
+#: Texture that is too faint to show in one window may still be there. So no place gets less than
+#: this share of the degrees of freedom under one global smoothness, or this many per input pixel.
+LEAST_SHARE, LEAST_DOF = 0.7, 1.6
+
+
+def hidden_detail(fit: SampleFit) -> float:
+    """How many times more unresolved power this scene has than the usual one, from 1 to 5.
+
+    It follows from how slowly the scene's power falls towards the finest resolved frequencies.
+    A crowded star field has a nearly flat spectrum, and much that no frame shows.
+    """
+    grid, calibration, interior = fit.patch.grid, fit.calibration, fit.interior()
+    data = calibration.data_spectrum(grid) + 1e-30
+    passed = data / (data + calibration.alpha * grid.roughness)
+    cutoff = np.sqrt(grid.mean(passed) / np.pi) * grid.factor
+    frequency, logs = np.hypot(grid.fy[:, None], grid.fx) / cutoff, []
+    for low, high in ((0.25, 0.5), (0.6, 0.9)):
+        band = (frequency > low) & (frequency < high) & (passed > 0.2)
+        image = fit.patch.inside(grid.image(fit.scene.spectra * band / np.maximum(passed, 0.2)))
+        if not (image.any() and interior.any()):
+            return 1.0
+        power = np.average(binned(image**2, grid.factor), weights=interior)
+        signal = max(power - grid.mean(band / data), 0.05 * power) / grid.mean(band)
+        logs.append((np.log(signal + 1e-300), np.log(grid.laplacian[band]).mean()))
+    fall, run = np.subtract(*logs)
+    return float(np.exp(np.clip(1.1 * (1.5 + fall / run), 0, np.log(5))))
 
 
 class Errors:
-    """A sum of independent frequency bands, each with its own strength at each place.
+    """A sum of independent frequency bands, each with its own strength at each place."""
 
-    It holds the noise that the image kept and the detail that it could not recover.
-    """
+    def __init__(self, adaptation: Adaptation, adapted: bool, response: np.ndarray | float) -> None:
+        """`adapted` is false for an image under one global smoothness, which keeps more noise.
 
-    def __init__(
-        self, adaptation: Adaptation, dof: np.ndarray, response: np.ndarray | float
-    ) -> None:
-        """`dof` is per output pixel, and `response` is the output PSF's transfer function."""
+        `response` is the output PSF's transfer function.
+        """
         grid = self.grid = adaptation.grid
         calibration = adaptation.restoration.calibration
-        prior = grid.laplacian**FALL_OFF + 1e-12
+        least = adaptation.sar_dof
+        if adapted:
+            least = min(LEAST_SHARE * least, LEAST_DOF / grid.factor**2)
+        adaptation.estimate()
+        dof, prior = np.maximum(adaptation.dof, least), grid.laplacian + 1e-12
         data = calibration.data_spectrum(grid)
+        model = LocalModel(grid, data, prior)
+        # Aliases that the shifts cannot tell apart add to each other's error.
         if calibration.motion.is_translation:
-            # Aliases that the shifts cannot tell apart add to each other's error.
-            typical = LocalModel(grid, data, prior).ratio_for(np.percentile(dof, 90)) * prior
+            typical = model.ratio_for(np.percentile(dof, 90)) * prior
             posterior = calibration.blocks(grid).posterior(typical, calibration.betas, exact=False)
-            left = np.clip(1 / posterior.variances() - typical, 0, data)
+            data = np.clip(1 / posterior.variances() - typical, 0, data)
         else:
-            left = data * min(1.0, len(calibration) / grid.factor**2)
-        # One over the prior's strength, as a variance, from the same degrees of freedom.
-        looseness = smoothed(1 / LocalModel(grid, data, prior).ratio_for(dof), SMOOTH) * GAIN
+            data = data * min(1.0, len(calibration) / grid.factor**2)
+        looseness = smoothed(calibration.hidden_detail / model.ratio_for(dof), 1.0)
         low, high = np.percentile(looseness[adaptation.seen], [1, 100])
         steps = np.geomspace(0.99 * low, high, BANDS)
-        self.bands = LocalModel(grid, left, prior).bands(1 / steps) * response
+        self.bands = LocalModel(grid, data, prior).bands(1 / steps) * response
         edges = np.r_[0, steps].astype(np.float32)[:, None, None]
         self.variances = np.clip((looseness - edges[:-1]) / np.diff(edges, axis=0), 0, 1)
         self.variances[0] = 1
         self.variances /= adaptation.density
 
     def deviation(self) -> np.ndarray:
-        grid, size = self.grid, np.prod(self.grid.fine_shape)
-        spreads = grid.spectrum(grid.image(self.bands.astype(complex)) ** 2)
-        total = grid.image((spreads * grid.spectrum(self.variances.astype(float))).sum(0))
-        return np.sqrt(np.maximum(total, 0) / np.sqrt(size)).astype(np.float32)
+        grid, total = self.grid, 0
+        for band, variance in zip(self.bands, self.variances, strict=True):
+            spread = grid.image(band.astype(complex)) ** 2
+            total += grid.spectrum(spread) * grid.spectrum(variance.astype(float))
+        variances = grid.image(np.asarray(total)) / np.sqrt(np.prod(grid.fine_shape))
+        return np.sqrt(np.maximum(variances, 0)).astype(np.float32)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         white = rng.standard_normal(self.variances.shape, np.float32)
-        return self.grid.image(
-            (self.grid.spectrum(white * np.sqrt(self.variances)) * self.bands).sum(0)
-        )
+        spectra = self.grid.spectrum(white * np.sqrt(self.variances))
+        return self.grid.image((spectra * self.bands).sum(0))

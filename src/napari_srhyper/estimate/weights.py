@@ -1,5 +1,7 @@
 """How much each pixel of a patch counts: masks, variances, noise law, saturation and outliers."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from napari_srhyper.estimate.calibration import Calibration
@@ -12,16 +14,23 @@ from napari_srhyper.estimate.patch import Patch, per_frame
 SATURATED, BESIDE_SATURATED = 0.3, 0.1
 
 
-class Weights:
-    """The diagonal that stands where the papers have beta_k. Calling it multiplies by it.
+class Follow(Enum):
+    """How far the weights follow noise that grows with brightness."""
 
-    Under one global smoothness, bright pixels keep their full weight although they are noisier:
-    their detail is stronger too, and lower weights would let the prior flatten the stars.
-    `follow_brightness` is for priors that adapt to that detail.
-    """
+    #: Bright pixels have stronger detail too, and under one global smoothness lower weights would
+    #: flatten the stars.
+    NOT = auto()
+    #: Only pixels that are noisier than the mean count less. For weak priors, which still suit
+    #: the periodic preconditioner then.
+    DOWNWARDS = auto()
+    FULLY = auto()
+
+
+class Weights:
+    """The diagonal that stands where the papers have beta_k. Calling it multiplies by it."""
 
     def __init__(self, patch: Patch, calibration: Calibration, find_outliers: bool) -> None:
-        self.patch, self.follow_brightness = patch, False
+        self.patch, self.follow = patch, Follow.NOT
         self.find_outliers = find_outliers and len(calibration) >= FEWEST_FRAMES
         self.rejected = np.zeros(patch.valid.shape, bool)
         self.brightness = patch.values
@@ -42,16 +51,27 @@ class Weights:
     def counted(self) -> np.ndarray:
         return self.sound & ~self.rejected
 
+    def set_follow(self, follow: Follow, calibration: Calibration) -> None:
+        self.follow = follow
+        if calibration.law is not None:
+            self.refresh(calibration)
+
     def refresh(self, calibration: Calibration) -> None:
         values = self.patch.valid * per_frame(calibration.betas)
         law = None if calibration.law is None else calibration.law(self.brightness)
         variance = law if self.patch.variance is None else self.patch.variance
         #: One over each valid pixel's noise variance.
         self.precision = values if variance is None else values / variance
-        if law is None or self.follow_brightness:
+        if law is None:
             values = self.precision
-        elif self.patch.variance is not None:
-            values = self.precision * law
+        elif self.follow is Follow.NOT:
+            values = values if self.patch.variance is None else self.precision * law
+        else:
+            values = (
+                self.precision
+                if self.follow is Follow.FULLY
+                else self.precision * np.minimum(law, 1)
+            )
         if self.clipping is not None:
             values, self.precision = (w / (1 + w * self.clipping) for w in (values, self.precision))
         self.values = values * ~self.rejected if self.rejected.any() else values
@@ -67,9 +87,11 @@ class Weights:
         before, precision = self.rejected, self.precision
         if calibration.law is not None:
             self.brightness = self.patch.values - residuals
-            if self.patch.variance is None:  # halfway, since few photons have a long bright tail
-                halfway = self.patch.values - np.minimum(residuals, residuals / 2)
-                precision = self.sound * per_frame(calibration.betas) / calibration.law(halfway)
+            if self.patch.variance is None:
+                # Few photons have a long bright tail, so a high pixel is judged halfway up to it.
+                law = calibration.law
+                variance = law(self.brightness) + law.b / 2 * np.maximum(residuals, 0)
+                precision = self.sound * per_frame(calibration.betas) / variance
         if self.find_outliers:
             precision = _sharpened(precision, calibration.variances, residuals)
             self.rejected = contradicted(self.patch, residuals, precision, before) & self.sound

@@ -15,6 +15,7 @@ from napari_srhyper.estimate.outliers import sensor_defects
 from napari_srhyper.estimate.sample import choose_windows
 from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.estimate.screening import find_saturation, screen
+from napari_srhyper.estimate.uncertainty import hidden_detail
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.inputs import Inputs
@@ -59,7 +60,9 @@ def calibrate(inputs: Inputs) -> Calibrated:
         found = _checked_against_registration(inputs, frames, indices, found)
     found.left_out |= left_out
     wanted = settings.reference or 0
-    if wanted in found.left_out and (settings.reference is not None or wanted not in settings.exclude):
+    if wanted in found.left_out and (
+        settings.reference is not None or wanted not in settings.exclude
+    ):
         chosen = found.calibration.indices[found.reference]
         found.notes.append(notes.other_reference(wanted, found.left_out[wanted], chosen))
     return found
@@ -84,7 +87,11 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
             kept = alignment.matched | (not settings.bad_frames)
             left_out = dict.fromkeys(indices[~kept].tolist(), "does not match the other frames")
             indices, motion = indices[kept], alignment.motion[kept]
-            free = {"shifts"} if np.allclose(motion.linear, start[indices].linear) else {"shifts", "rotation"}
+            free = (
+                {"shifts"}
+                if np.allclose(motion.linear, start[indices].linear)
+                else {"shifts", "rotation"}
+            )
         else:
             said.append(notes.NOT_ALIGNED)
     if not free:
@@ -105,6 +112,8 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
     final = final.referred_to(anchor, target)
     if inputs.given.alpha is not None:
         final = replace(final, alpha=inputs.given.alpha * frames.scale**2)
+    if settings.uncertainty or settings.draws:
+        final = replace(final, hidden_detail=hidden_detail(fit))
     known = np.ones(len(frames))
     if fit.patch.variance is not None:
         sums, counts = ((a * fit.patch.valid).sum((0, 2, 3)) for a in (fit.patch.variance, 1))
