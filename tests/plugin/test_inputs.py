@@ -22,11 +22,15 @@ def text_of(settings):
     return settings_text(settings, None, None)
 
 
+def controls(dock, *kinds):
+    return [control for kind in kinds for control in dock.findChildren(kind)]
+
+
 def test_the_first_view_is_layer_factor_psf_and_reconstruct(viewer, dock, qtbot):
     viewer.add_image(FRAMES)
     qtbot.waitUntil(dock.isVisible)
     settings = dock.inputs.settings
-    shown = {w for w in dock.findChildren((QComboBox, QAbstractButton)) if w.isVisible()}
+    shown = {w for w in controls(dock, QComboBox, QAbstractButton) if w.isVisible()}
     folds = {fold.heading for fold in dock.folds.values()}
     assert shown == {dock.inputs.source.native, settings.psf.kind.native, dock.reconstruct, *folds}
     assert settings.factor.native.isVisible()
@@ -43,7 +47,7 @@ def test_every_page_fits_a_400_pixel_dock_and_every_control_has_a_tooltip(finish
         qapp.processEvents()
         width = finished.widget().minimumSizeHint().width()
         assert width + finished.verticalScrollBar().sizeHint().width() <= 400
-    for control in finished.findChildren((QComboBox, QAbstractButton, QLineEdit)):
+    for control in controls(finished, QComboBox, QAbstractButton, QLineEdit):
         is_qt_s_own = isinstance(control.parent(), QTabBar | QTableView)
         assert is_qt_s_own or control.toolTip() or control.parent().toolTip(), control
 
