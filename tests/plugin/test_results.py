@@ -102,6 +102,7 @@ def test_every_plot_draws_and_follows_the_theme(viewer, finished, press):
 @pytest.mark.parametrize("kind", ["coverage", "rejected pixels", "residuals", "uncertainty"])
 def test_optional_layers_come_and_go(viewer, finished, press, kind):
     box = finished.results.layers.boxes[kind]
+    finished.results.compare.split.click()
     assert press(box.native) == ""
     assert names(viewer)[4:] == [f"{kind}: cells, 2x"]
     assert box.value

@@ -74,7 +74,7 @@ class LayersPanel(Form):
                 parts.UNCERTAINTY: "One standard deviation for each output pixel, in frame units",
                 parts.COVERAGE: "How many frames saw each output pixel. At 0 it is only filled in.",
                 parts.RESIDUALS: "Each frame minus its prediction. They should look like noise.",
-                parts.REJECTED: "A ring on each pixel that was rejected as an outlier",
+                parts.REJECTED: "Rings on the outliers of the frame under the result",
             }.items()
         }
         for kind, box in self.boxes.items():

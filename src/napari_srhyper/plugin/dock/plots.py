@@ -49,10 +49,10 @@ class Plot(pg.PlotWidget):
     def line(self, x: Any, y: Any, colour: str, name: str | None = None) -> None:
         self.plot(x, y, pen=pg.mkPen(colour, width=2), name=name, antialias=True)
 
-    def dots(self, points: np.ndarray, colour: str, name: str | None = None) -> None:
+    def dots(self, points: np.ndarray, colour: str) -> None:
         if len(points):
             style = {"symbol": "o", "symbolSize": 6, "symbolPen": None, "symbolBrush": colour}
-            self.plot(*points.T, pen=None, name=name, **style)
+            self.plot(*points.T, pen=None, **style)
 
     def _follow_theme(self) -> None:
         theme = get_theme(self._viewer.theme)
@@ -88,8 +88,8 @@ def noise(plot: Plot, result: Result) -> None:
     sigma = np.sqrt(result.noise_variance)
     points = np.column_stack([np.arange(len(sigma)), sigma])
     _mark_frames(plot, result, points)
-    plot.dots(points[~result.used & np.isfinite(sigma)], PINK, "left out")
-    plot.setYRange(0, 1.4 * sigma[np.isfinite(sigma)].max())
+    plot.dots(points[~result.used & np.isfinite(sigma)], PINK)
+    plot.setYRange(0, 1.1 * sigma[np.isfinite(sigma)].max())
 
 
 def convergence(plot: Plot, result: Result) -> None:
@@ -110,12 +110,12 @@ def resolution(plot: Plot, result: Result) -> None:
 
 #: What draws each plot, and how to read it.
 RESULT_PLOTS: dict[str, tuple[Callable[[Plot, Result], None], str]] = {
-    "Drift track": (drift, "Where each frame lay, in order."),
+    "Drift track": (drift, "Where each frame lay, in order. Orange: suspect."),
     "Sub-pixel coverage": (
         phases,
-        "Where the frames fall within a pixel.",
+        "The frames within a pixel. Orange: suspect.",
     ),
-    "Noise per frame": (noise, "How far each frame differs from the model."),
+    "Noise per frame": (noise, "Each frame's misfit. Orange: suspect. Pink: left out."),
     "Convergence": (convergence, "The estimates at each iteration. Both should level off."),
     "Resolution": (resolution, "How two halves of the frames agree. Above grey, detail is real."),
 }
@@ -134,4 +134,4 @@ def profiles(plot: Plot, curves: Sequence[tuple[str, np.ndarray, np.ndarray]], u
 def _mark_frames(plot: Plot, result: Result, points: np.ndarray) -> None:
     suspect = np.array([bool(remark) for remark in result.remarks])
     plot.dots(points[result.used & ~suspect], BLUE)
-    plot.dots(points[result.used & suspect], ORANGE, "suspect")
+    plot.dots(points[result.used & suspect], ORANGE)

@@ -146,14 +146,14 @@ class ResultPanel(QWidget):
         assert self.run is not None
         self.compare.leave()
         if getattr(self.run.result.first, kind, True) is None:
-            self._rerun(**{kind: True})
+            self._rerun(kind, **{kind: True})
             self.follow_layers()  # the box is ticked once the layer is there
         else:
             show_part(self.run, kind, shown, self._viewer)
 
-    def _rerun(self, **settings: Any) -> None:
+    def _rerun(self, *new_kinds: str, **settings: Any) -> None:
         shown = [kind for kind, box in self.layers.boxes.items() if box.value]
-        self.rerun_wanted.emit(self.run, settings, shown)
+        self.rerun_wanted.emit(self.run, settings, dict.fromkeys([*shown, *new_kinds]))
 
     def _copy_call(self) -> None:
         self._status.copy("call", self.call.toPlainText())

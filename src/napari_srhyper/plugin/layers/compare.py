@@ -109,7 +109,7 @@ class Split(Comparison):
         super().__init__(viewer, layers)
         left, right = layers
         self.change(viewer.canvas.grid, enabled=False)
-        self.change(right.name_overlay, position="top_right")
+        self.change(right.name_overlay, position="bottom_right")
         left.visible = False
         self.cover = Image(
             full_resolution(left),
