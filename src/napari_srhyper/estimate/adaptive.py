@@ -7,8 +7,8 @@ within small windows; the image is then solved again under that Gaussian prior.
 
 import numpy as np
 
+from napari_srhyper.estimate.filters import over_3x3
 from napari_srhyper.estimate.local_model import LocalModel
-from napari_srhyper.estimate.patch import PAD
 from napari_srhyper.estimate.restoration import Restoration
 from napari_srhyper.estimate.solver import Operator, solve
 from napari_srhyper.estimate.stretch import Stretch, enlarged
@@ -31,6 +31,9 @@ CAUTION = 1.3
 UNDIRECTED = 0.33
 #: Where there are no data, the density that keeps ratios finite.
 THINNEST = 0.05
+#: The output grid cannot hold all of a sharp edge. That leaves an error of this share of the
+#: local contrast, over the factor squared.
+MODEL_ERROR = 0.02
 #: Flux is conserved within a Gaussian of this sigma, in input pixels.
 FLUX_SCALE = 2.0
 
@@ -42,9 +45,11 @@ class Adaptation:
         self.restoration, self.alpha_scale = restoration, alpha_scale
         calibration, weights = restoration.calibration, restoration.weights
         grid = self.grid = restoration.grid
-        self.stretch = Stretch(restoration.patch.mean(weights.values)[0], grid.factor)
-        self.even_weights = weights.values
-        weights.set_follow(Follow.FULLY, calibration)
+        self.even_weights, weights.follow = weights.values, Follow.FULLY
+        mean = restoration.patch.mean(weights.values)[0]
+        self.stretch = Stretch(mean, grid.factor)
+        contrast = over_3x3(np.maximum, mean) - over_3x3(np.minimum, mean)
+        weights.allow(restoration.patch.cells_of(MODEL_ERROR / grid.factor**2 * contrast) ** 2, calibration)
         self._measure_density()
         data = calibration.data_spectrum(grid)
         response = bends_response(grid.fy[:, None] / grid.factor, grid.fx / grid.factor, SOFTNESS)
@@ -113,7 +118,7 @@ class Adaptation:
         totals = smoothed(patch.padded(weights.sum(1))[0], FLUX_SCALE)
         missing = smoothed(sums, FLUX_SCALE) / (totals + 0.01 * weights.max() + 1e-30)
         scene.spectra += self.grid.spectrum(enlarged(missing, self.grid.factor))
-        scene.residuals -= missing[PAD:, PAD:][: weights.shape[2], : weights.shape[3]]
+        scene.residuals -= patch.cells_of(missing)
 
     def _round(self) -> None:
         grid, restoration = self.grid, self.restoration

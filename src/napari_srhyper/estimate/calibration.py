@@ -15,6 +15,8 @@ from napari_srhyper.model.psf import PSF
 
 #: A square pixel that is turned by less than this blurs like an upright one.
 UPRIGHT_DEGREES = 5
+#: The frames' blurs are approximated to this share of the noise, by at most this many of them.
+BLUR_ERROR, MOST_RANK = 0.15, 7
 _building = Lock()
 
 
@@ -86,7 +88,10 @@ class Calibration:
         degrees = (self.motion.degrees + 45) % 90 - 45
         degrees[abs(degrees) < UPRIGHT_DEGREES] = 0
         shapes = np.column_stack([self.extra_blur, degrees]).tobytes()
-        return _optics(self.psfs, self.factor, self.fill_factor, shapes)
+        tolerance = BLUR_ERROR * np.sqrt(self.alpha * np.median(self.variances))
+        alike = len(set(self.psfs)) == 1 and not (self.extra_blur.any() or degrees.any())
+        octave = 0 if alike else round(np.log2(tolerance))
+        return _optics(self.psfs, self.factor, self.fill_factor, shapes, octave)
 
     @property
     def betas(self) -> np.ndarray:
@@ -112,9 +117,7 @@ class Calibration:
 
 
 @lru_cache(maxsize=2)
-def _optics(psfs: tuple[PSF | None, ...], factor: int, fill_factor: float, shapes: bytes) -> Optics:
+def _optics(psfs: tuple[PSF | None, ...], factor: int, fill_factor: float, shapes: bytes, octave: int) -> Optics:
     """Most rounds of a fit leave the blurs alone, and so keep their tables."""
     table = np.frombuffer(shapes).reshape(-1, 4)
-    # Blurs that were estimated are not known closely enough to pay for many blurs of the scene.
-    tolerance = 0.01 if table[:, :3].any() else 0.003
-    return Optics(psfs, factor, fill_factor, table[:, :3], table[:, 3], tolerance)
+    return Optics(psfs, factor, fill_factor, table[:, :3], table[:, 3], 2.0**octave, MOST_RANK)

@@ -7,9 +7,10 @@ import numpy as np
 
 from napari_srhyper.estimate.calibration import Calibration
 from napari_srhyper.estimate.filters import robust_sigma
-from napari_srhyper.estimate.frame_terms import STEP_SIZES
+from napari_srhyper.estimate.frame_terms import BY_CHANCE, NEGLIGIBLE, STEP_SIZES
 from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.estimate.weights import Follow
+from napari_srhyper.model.motion import Motion
 
 MOST_ROUNDS = 30
 #: Residuals whose neighbours correlate more than this are misfit, not noise.
@@ -23,15 +24,19 @@ DEBUG = False
 class Findings:
     #: The groups of frame terms that were fitted.
     free: set[str]
+    #: Whether nothing but shifts was given, so that any rotation is an estimate.
+    from_translation: bool
     #: The frames that were left out, with why, and their calibration at that time.
     dropped: dict[int, tuple[str, Calibration]] = field(default_factory=dict)
     #: Whether shifts that were held fixed leave a misfit that others would remove.
     doubts_shifts: bool = False
+    #: The frames' mean log variance when their blurs were set free.
+    noise_before_blur: float = np.inf
 
 
-def converge(fit: SampleFit, free: Collection[str], allowed: Collection[str]) -> Findings:
+def converge(fit: SampleFit, free: Collection[str], allowed: Collection[str], from_translation: bool = False) -> Findings:
     """`free` groups of frame terms are always fitted; `allowed` corrections may join them."""
-    findings, complete = Findings(set(free)), False
+    findings, complete = Findings(set(free), from_translation), False
     if fit.calibration.offsets.any() and "levels" in allowed:
         findings.free.add("levels")
     fit.solve(fit.scene, 2)
@@ -52,13 +57,16 @@ def converge(fit: SampleFit, free: Collection[str], allowed: Collection[str]) ->
             )
         if not complete and ((moved < 0.05 and changed < 0.3) or number % 6 == 5):
             complete = not _extend(fit, findings, allowed)
-        if complete and moved < 0.003 and changed < 0.03:
-            break
+        if complete and ((moved < 0.003 and changed < 0.03) or number % 8 == 7):
+            settled = moved < 0.003 and changed < 0.03
+            if not (needless := _prune(fit, findings)) and settled:
+                break
+            allowed = set(allowed) - needless
     if findings.free and fit.unevenness > UNEVEN:
         # Stars and edges decide the shifts, and an image that smooths them would bias those.
         fit.weights.set_follow(Follow.DOWNWARDS, fit.calibration)
         for _ in range(4):
-            if fit.move(findings.free, fit.unevenness) < 0.003:
+            if fit.move(findings.free, fit.unevenness) < 0.001:
                 break
     return findings
 
@@ -82,8 +90,42 @@ def _extend(fit: SampleFit, findings: Findings, allowed: Collection[str]) -> boo
         terms = fit.terms(findings.free | candidates, scene, weights)
         wanted = set(terms.called_for(list(findings.free), scene.residuals)) & candidates
         findings.doubts_shifts = "shifts" in wanted
-        findings.free |= (wanted := wanted - {"shifts"})
+        wanted -= {"shifts"}
+        if "frame_blur" in wanted and len(wanted) > 1:
+            wanted.remove("frame_blur")  # it comes last and alone, so that its worth can be told
+        findings.free |= wanted
+        findings.noise_before_blur = np.log(fit.calibration.variances).mean() if "frame_blur" in wanted else findings.noise_before_blur
     return bool(wanted) or (lawless and fit.calibration.law is not None)
+
+
+def _prune(fit: SampleFit, findings: Findings) -> set[str]:
+    """Undo the groups that came to nothing, since they cost time and add noise. Returns them."""
+    calibration, needless = fit.calibration, set()
+    if "frame_blur" in findings.free:
+        # Where the model is broken anyway, blurs that do not mend it only turn misfit into detail.
+        gain = findings.noise_before_blur - np.log(calibration.variances).mean()
+        futile = gain < 0.15 and np.median(fit.patterned()) > PATTERNED
+        if futile or abs(calibration.extra_blur).max() < NEGLIGIBLE["frame_blur"]:
+            calibration = replace(calibration, extra_blur=0 * calibration.extra_blur)
+            needless.add("frame_blur")
+    if "levels" in findings.free and "levels" in fit.errors:
+        levels = np.column_stack([calibration.gains, calibration.offsets])
+        typical = np.median(levels, axis=0)
+        scores = (levels - typical) / (typical[0] * fit.errors["levels"])
+        if np.mean(scores**2) < BY_CHANCE and abs(scores).max() < 6:
+            gains, offsets = np.tile(typical, (len(levels), 1)).T
+            calibration = replace(calibration, gains=gains, offsets=offsets)
+            needless.add("levels")
+    if "rotation" in findings.free and findings.from_translation:
+        motion = calibration.motion
+        at_edge = abs(motion.linear - np.median(motion.linear, axis=0)).max() * max(motion.shape) / 2
+        if at_edge < NEGLIGIBLE["rotation"] + 5 * fit.errors.get("rotation", [0])[0]:
+            calibration = replace(calibration, motion=Motion.from_shifts(motion.shifts, motion.shape))
+            needless.add("rotation")
+    if needless:
+        findings.free -= needless
+        fit.reset(calibration)
+    return needless
 
 
 def _drop_bad_frames(fit: SampleFit, findings: Findings) -> bool:
@@ -112,6 +154,6 @@ def _drop_bad_frames(fit: SampleFit, findings: Findings) -> bool:
         findings.dropped[int(calibration.indices[k])] = str(reasons[k]), calibration[np.array([k])]
     # The blurs may have been fitted only for the sake of these frames.
     findings.free.discard("frame_blur")
-    fit.calibration = replace(calibration, extra_blur=0 * calibration.extra_blur)
-    fit.keep(np.flatnonzero(reasons == ""))
+    unblurred = replace(calibration, extra_blur=0 * calibration.extra_blur)
+    fit.reset(unblurred, np.flatnonzero(reasons == ""))
     return True

@@ -86,16 +86,13 @@ class FrameTerms:
             steps[:, use] = np.linalg.solve(self.curvature[:, use][:, :, use], slopes[:, use])
             return steps[..., 0], (steps * slopes).sum((1, 2))
 
-        base, wanted = fitted(free)[1], []
-        for group in self.groups:
-            steps, gains = fitted([*free, group])
+        wanted: list[str] = []
+        for group in (group for group in self.groups if group not in free):
+            before, (steps, gains) = fitted([*free, *wanted])[1], fitted([*free, *wanted, group])
             dispersion = np.maximum(self.part(dispersions, group).max(1), 0.7)
-            excess = (gains - base) / dispersion - BY_CHANCE * len(STEP_SIZES[group])
-            excess = np.where(
-                abs(self.part(steps, group)).max(1) > NEGLIGIBLE[group],
-                excess,
-                np.minimum(excess, 0),
-            )
+            excess = (gains - before) / dispersion - BY_CHANCE * len(STEP_SIZES[group])
+            small = abs(self.part(steps, group)).max(1) < NEGLIGIBLE[group]
+            excess[small] = np.minimum(excess[small], 0)
             if excess.sum() > 30 or excess.max() > 40:
                 wanted.append(group)
         return wanted

@@ -25,8 +25,9 @@ def fill_craters(image: np.ndarray, saturated: np.ndarray, factor: int) -> None:
     from skimage.morphology import reconstruction  # slow to import, and seldom needed
 
     cores = enlarged(np.pad(saturated, 1), factor)[factor:-factor, factor:-factor] > 0.3
+    cross = ndimage.generate_binary_structure(2, 1)
     for box in ndimage.find_objects(ndimage.label(cores)[0]):
         box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
-        flooded = np.where(cores[box], image[box].max(), image[box])
         if not cores[box].all():
-            image[box] = reconstruction(flooded, image[box], method="erosion")
+            flooded = np.where(cores[box], image[box].max(), image[box])
+            image[box] = reconstruction(flooded, image[box], "erosion", cross)

@@ -8,9 +8,7 @@ from napari_srhyper.estimate.filters import (
     robust_sigma,
     spaced,
 )
-from napari_srhyper.estimate.frames import Frames
 from napari_srhyper.estimate.patch import Patch
-from napari_srhyper.model.motion import Motion
 
 #: With fewer frames there is no majority.
 FEWEST_FRAMES = 3
@@ -87,33 +85,3 @@ def contradicted(
         # Where a trail crosses a star it cannot be seen, but it is known to be there.
         found[w, :, y, x] |= over_3x3(np.add, held.view(np.uint8))[w, :, y, x] >= 4
     return found
-
-
-def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndarray:
-    """`(n, 2)` pixels that are a lone spike in every frame, though the scene moves under them."""
-    shifts = motion.shifts
-    chosen = np.unique([*shifts.argmin(0), *shifts.argmax(0), *spaced(len(indices), 3)])
-    if len(chosen) < FEWEST_FRAMES or min(frames.shape) < 8:
-        return np.empty((0, 2), int)
-    values = frames.whole(indices[chosen[0]]).values
-    bends = abs(2 * values[1:-1] - values[2:] - values[:-2])
-    sigma = robust_sigma(bends) / np.sqrt(6)
-    bends = np.pad(bends, ((1, 1), (0, 0)), "edge")
-    places = np.column_stack(np.divmod(np.flatnonzero(bends > 2 * SIGMAS * sigma), values.shape[1]))
-    # A star's peak must change pixels if it moves by more than one. If it moves by half of one, a
-    # neighbour must rise. If it moves less, it cannot be told from a defect.
-    travel = np.ptp(motion[chosen].to_grid(places), axis=0).max(1)
-    places, strictness = places[travel > 0.5], np.interp(travel[travel > 0.5], (0.5, 1.3), (2, 0))
-    steps, last = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)]), np.array(frames.shape) - 1
-    signs = np.zeros(len(places))
-    for k in chosen:
-        if len(places) and k != chosen[0]:
-            values = frames.whole(indices[k]).values
-        around = last - abs(last - abs(places[:, None] + steps))
-        ring, centre = values[around[..., 0], around[..., 1]], values[places[:, 0], places[:, 1]]
-        if k == chosen[0]:
-            signs = np.sign(centre - ring.mean(1))
-        spike = np.where(signs > 0, centre - ring.max(1), ring.min(1) - centre)
-        kept = spike > np.maximum(strictness * np.ptp(ring, axis=1), SIGMAS * sigma)
-        places, strictness, signs = places[kept], strictness[kept], signs[kept]
-    return places

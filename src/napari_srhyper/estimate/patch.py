@@ -101,6 +101,10 @@ class Patch:
         whole[:, PAD : PAD + cells.shape[1], PAD : PAD + cells.shape[2]] = cells
         return whole
 
+    def cells_of(self, whole: np.ndarray) -> np.ndarray:
+        """The inverse of `padded`."""
+        return whole[..., PAD : PAD + self.windows.shape[0], PAD : PAD + self.windows.shape[1]]
+
     def inside(self, images: np.ndarray) -> np.ndarray:
         """The part of images on the grid that lies in the windows."""
         factor, (height, width) = self.grid.factor, self.windows.shape

@@ -46,8 +46,8 @@ class SampleFit:
         self.find_outliers = "outliers" in corrections
         #: Each update's alpha and median noise variance.
         self.history: list[tuple[float, float]] = []
-        #: The typical standard error of each group of terms that was fitted.
-        self.errors: dict[str, float] = {}
+        #: The typical standard errors of each group's terms, if it was fitted.
+        self.errors: dict[str, np.ndarray] = {}
         #: How many times rougher than on average the scene is where it has detail.
         self.unevenness = 1.0
         self._last_step, self._damping = np.empty(0), 1.0
@@ -83,8 +83,10 @@ class SampleFit:
         self._look(self.scene.spectra)
         self.review()
 
-    def keep(self, kept: np.ndarray) -> None:
-        self.calibration, self.given = self.calibration[kept], self.given[kept]
+    def reset(self, calibration: Calibration, kept: np.ndarray | None = None) -> None:
+        """Go on from `calibration`, with only the frames `kept` if that is given."""
+        kept = np.arange(len(calibration)) if kept is None else kept
+        self.calibration, self.given = calibration[kept], self.given[kept]
         self.recut()
 
     def review(self) -> None:
@@ -99,14 +101,14 @@ class SampleFit:
             calibration = replace(calibration, alpha=calibration.alpha / looser)
         weigh = self.weights if terms is None else terms.weigh
         solve_sar(
-            self.camera, weigh, calibration, scene, 0.01 * self.patch.values[:, 0].size, steps
+            self.camera, weigh, calibration, scene, (0.01 if looser == 1 else 0.003) * self.patch.values[:, 0].size, steps
         )
         return scene
 
     def loosened(self, looser: float) -> Scene:
         """A copy of the scene that also has the strong detail which one alpha smooths away."""
         self.weights.set_follow(Follow.DOWNWARDS, self.calibration)
-        scene = self.solve(Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 6, looser)
+        scene = self.solve(Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 10, looser)
         self.weights.set_follow(Follow.NOT, self.calibration)
         return scene
 
@@ -120,7 +122,7 @@ class SampleFit:
             self.solve(self.scene, 3)
             return 0.0
         terms = self.terms(groups, self.scene, self.weights.values)
-        self.solve(self.scene, 8, looser, terms)
+        self.solve(self.scene, 8 if looser == 1 else 15, looser, terms)
         step = terms.best_step(self.weights(self.scene.residuals))
         if self._last_step.shape == step.shape:
             # On faint scenes the curvature is underestimated, and full steps would swing for ever.
@@ -132,9 +134,7 @@ class SampleFit:
         self._last_step, step = step, step * self._damping
         self.calibration = terms.applied(step, self.calibration, self.patch)
         variances = np.einsum("kaa->ka", terms.covariance)
-        self.errors = {
-            g: float(np.sqrt(np.median(terms.part(variances, g)[:, :2]))) for g in groups
-        }
+        self.errors = {g: np.sqrt(np.median(terms.part(variances, g), axis=0)) for g in groups}
         if self.patch.warped == self.calibration.motion.is_translation:
             self.recut()
         else:
@@ -197,7 +197,7 @@ class SampleFit:
         if self.patch.variance is not None:
             law = fit_noise_law(brightness, self.patch.variance, shares)
         elif (law := calibration.law or law_of(self.scene.residuals)) is not None:
-            law = law_of(self.loosened(100).residuals)  # or smoothed detail would pass for noise
+            law = law_of(self.loosened(max(100, 3 * self.unevenness)).residuals)  # or smoothed detail would pass for noise
         if law is not None or calibration.law is not None:
             self.calibration = replace(calibration, law=law)
             self.review()

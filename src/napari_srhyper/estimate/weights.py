@@ -11,7 +11,7 @@ from napari_srhyper.estimate.patch import Patch, per_frame
 
 #: The error of a saturated pixel and of its neighbours, as a share of its height. A profile that
 #: is cut off cannot be fitted closely without rings around it.
-SATURATED, BESIDE_SATURATED = 0.3, 0.1
+SATURATED, BESIDE_SATURATED = 0.1, 0.3
 
 
 class Follow(Enum):
@@ -34,14 +34,14 @@ class Weights:
         self.find_outliers = find_outliers and len(calibration) >= FEWEST_FRAMES
         self.rejected = np.zeros(patch.valid.shape, bool)
         self.brightness = patch.values
-        #: Valid pixels that follow the noise model, and the further variance of the others.
-        self.sound, self.clipping = patch.valid, None
+        #: Valid pixels that follow the noise model, and any further variance of a pixel.
+        self.sound, self.allowance = patch.valid, None
         if patch.saturated is not None and patch.saturated.any():
             beside = over_3x3(np.logical_or, patch.saturated)
             self.sound = patch.valid & ~beside
             heights = patch.values - min(np.percentile(patch.values[..., ::3, ::3], 5), 0)
             shares = np.where(patch.saturated, SATURATED, BESIDE_SATURATED * beside)
-            self.clipping = ((shares * heights) ** 2).astype(np.float32)
+            self.allowance = ((shares * heights) ** 2).astype(np.float32)
         self.refresh(calibration)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
@@ -50,6 +50,11 @@ class Weights:
     @property
     def counted(self) -> np.ndarray:
         return self.sound & ~self.rejected
+
+    def allow(self, variance: np.ndarray, calibration: Calibration) -> None:
+        """Expect a further error, on top of the noise."""
+        self.allowance = variance if self.allowance is None else self.allowance + variance
+        self.refresh(calibration)
 
     def set_follow(self, follow: Follow, calibration: Calibration) -> None:
         self.follow = follow
@@ -72,8 +77,8 @@ class Weights:
                 if self.follow is Follow.FULLY
                 else self.precision * np.minimum(law, 1)
             )
-        if self.clipping is not None:
-            values, self.precision = (w / (1 + w * self.clipping) for w in (values, self.precision))
+        if self.allowance is not None:
+            values, self.precision = (w / (1 + w * self.allowance) for w in (values, self.precision))
         self.values = values * ~self.rejected if self.rejected.any() else values
 
     def screen(self, calibration: Calibration) -> None:

@@ -75,6 +75,13 @@ class Motion:
         m = self.linear
         return np.degrees(np.arctan2(m[:, 1, 0] - m[:, 0, 1], m[:, 0, 0] + m[:, 1, 1]))
 
+    @property
+    def is_jitter(self) -> bool:
+        """Whether the frames shear about as much as they turn, which no moving camera does."""
+        m = self.linear - np.median(self.linear, axis=0)
+        shear = np.hypot(m[:, 0, 0] - m[:, 1, 1], m[:, 0, 1] + m[:, 1, 0])
+        return bool(np.median(shear) > 0.5 * np.median(abs(m[:, 1, 0] - m[:, 0, 1])))
+
     def with_terms(self, count: int) -> "Motion":
         """The same motion with at least `count` terms."""
         missing = max(count - self.coefficients.shape[2], 0)

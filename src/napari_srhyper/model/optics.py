@@ -27,7 +27,7 @@ class Optics:
     degrees
         `(frame,)`: how far each frame's square pixels are turned on the grid.
     tolerance
-        The error allowed in a transfer function, weighted towards the scene's strong frequencies.
+        The rms error allowed in a frame, for a scene whose alpha is 1.
     """
 
     def __init__(
@@ -37,12 +37,13 @@ class Optics:
         fill_factor: float = 1.0,
         extra_blur: np.ndarray | None = None,
         degrees: np.ndarray | None = None,
-        tolerance: float = 3e-3,
+        tolerance: float = 1e-9,
+        most_rank: int = 10**6,
     ) -> None:
         self.psfs, self.factor, self.fill_factor = psfs, factor, fill_factor
         self.extra_blur = np.zeros((len(psfs), 3)) if extra_blur is None else extra_blur
         self.degrees = np.zeros(len(psfs)) if degrees is None else degrees
-        self.tolerance = tolerance
+        self.tolerance, self.most_rank = tolerance, most_rank
         self._banks: dict[Grid, np.ndarray] = {}
 
     def transfer(self, frame: int, fy: np.ndarray, fx: np.ndarray) -> np.ndarray:
@@ -71,14 +72,17 @@ class Optics:
         alike = all(psf == self.psfs[0] for psf in self.psfs)
         if alike and not self.extra_blur.any() and not self.degrees.any():
             return np.array([0]), np.ones((len(self.psfs), 1))
-        f = np.linspace(-1, 1, 24)
-        f = f * abs(f) * self.factor / 2
-        emphasis = 1 / (1 + 8 * np.hypot(f[:, None], f[12:]))
-        table = np.array([self.transfer(k, f, f[12:]) * emphasis for k in range(len(self.psfs))])
+        f = (np.arange(-12, 12) + 0.5) / 24
+        # Under the SAR prior the scene's amplitude is one over the Laplacian's.
+        amplitude = 1 / (1 - (np.cos(2 * np.pi * f[:, None]) + np.cos(2 * np.pi * f[12:])) / 2)
+        f = f * self.factor
+        table = np.array([self.transfer(k, f, f[12:]) for k in range(len(self.psfs))]) * amplitude
         table = np.hstack([part.reshape(len(table), -1) for part in (table.real, table.imag)]).T
+        # Flux must be kept exactly, which the first row, for frequency zero, sees to.
+        table = np.vstack([np.full(len(self.psfs), 10 * amplitude.max()), table]) / np.sqrt(amplitude.size)
         triangle, order = linalg.qr(table, mode="r", pivoting=True)
-        sizes = abs(np.diag(triangle))
-        chosen = order[: np.count_nonzero(sizes > self.tolerance * sizes[0])]
+        rank = 1 + np.count_nonzero(abs(np.diag(triangle))[1:] > self.tolerance)
+        chosen = order[: min(rank, self.most_rank)]
         mixtures = np.linalg.lstsq(table[:, chosen], table)[0].T
         return chosen, mixtures / mixtures.sum(1, keepdims=True)  # every frame keeps the flux
 

@@ -11,7 +11,7 @@ from napari_srhyper.estimate.filters import spaced
 from napari_srhyper.estimate.fit import PATTERNED, Findings, converge
 from napari_srhyper.estimate.frames import Frames
 from napari_srhyper.estimate.hyperparameters import Constraints
-from napari_srhyper.estimate.outliers import sensor_defects
+from napari_srhyper.estimate.defects import sensor_defects
 from napari_srhyper.estimate.sample import choose_windows
 from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.estimate.screening import find_saturation, screen
@@ -105,7 +105,15 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
 
     final = fit.calibration
     reference = int(np.argmax(final.indices == settings.reference))
-    anchor = final[np.array([reference])]
+    anchor, patterned = final[np.array([reference])], fit.patterned()
+    misfit = len(final) > 1 and np.median(patterned) > PATTERNED
+    if misfit:
+        said.append(notes.MISFIT)
+    if misfit and start.is_translation and final.motion.is_jitter:
+        # The air distorts the reference frame like any other, so the typical frame gives the shape.
+        typical = np.median(final.motion.coefficients, axis=0, keepdims=True)
+        typical[:, :, 0] = anchor.motion.shifts
+        anchor = replace(anchor, motion=Motion(typical, frames.shape))
     target = start[anchor.indices] if free else None
     rejects = [part.referred_to(anchor, target) for _, part in findings.dropped.values()]
     history = [(a / anchor.gains[0] ** 2, v * anchor.gains[0] ** 2) for a, v in fit.history]
@@ -118,9 +126,6 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
     if fit.patch.variance is not None:
         sums, counts = ((a * fit.patch.valid).sum((0, 2, 3)) for a in (fit.patch.variance, 1))
         known[final.indices] = np.where(counts > 0, sums / np.maximum(counts, 1), 1)
-    patterned = fit.patterned()
-    if len(final) > 1 and np.median(patterned) > PATTERNED:
-        said.append(notes.MISFIT)
     in_doubt = findings.doubts_shifts or bool(findings.dropped) or patterned.max() > PATTERNED
     return Calibrated(
         frames, final, reference, left_out, rejects, history, said, known, fit.aliased(), in_doubt
@@ -142,23 +147,14 @@ def _fit(
     def attempt(cells: int) -> tuple[SampleFit, Findings]:
         windows = choose_windows(crop, central, plain.motion, cells)
         fit = SampleFit(frames, plain, windows, given[indices], allowed)
-        return fit, converge(fit, free, allowed)
+        return fit, converge(fit, free, allowed, start.is_translation)
 
     cells = min(CELLS_TO_REGISTER if free else CELLS_OTHERWISE, most)
     fit, findings = attempt(cells)
-    shortfall = fit.errors.get("shifts", 0) / SHIFT_ERROR
+    shortfall = max(fit.errors.get("shifts", [0])) / SHIFT_ERROR
     wanted = int(min(cells * (2 * shortfall) ** 2, 16 * cells, most))
     if shortfall > 1 and min(wanted, crop.values.size) > 2 * cells:
-        fit, findings = attempt(cells := wanted)
-    if "rotation" in findings.free and start.is_translation:
-        linear = fit.calibration.motion.linear
-        at_edge = abs(linear - np.median(linear, axis=0)).max() * max(frames.shape) / 2
-        if at_edge < 0.02 + 5 * fit.errors.get("rotation", 0):  # it came to nothing
-            shifts = shifts.copy()
-            shifts[np.isin(indices, fit.calibration.indices)] = fit.calibration.motion.shifts
-            plain = replace(plain, motion=Motion.from_shifts(shifts, frames.shape))
-            free, allowed = free - {"rotation"}, allowed - {"rotation"}
-            fit, findings = attempt(cells)
+        fit, findings = attempt(wanted)
     return fit, findings
 
 

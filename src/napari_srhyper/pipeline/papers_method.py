@@ -37,7 +37,7 @@ def run_published(inputs: Inputs) -> Result:
     start = g_sum((values - level).astype(np.float32), valid[used], shifts, factor)
     start = np.nan_to_num(start).astype(float) + level
     psfs = [inputs.psfs[k] for k in np.flatnonzero(used)]
-    blocks = Blocks(grid, Optics(psfs, factor, settings.fill_factor, tolerance=1e-9), shifts)
+    blocks = Blocks(grid, Optics(psfs, factor, settings.fill_factor), shifts)
     given = in_scaled_units(inputs.given, frames)[used]
     found = run_em(values, start, blocks, given, settings.alpha_scale)
     variances = np.full(count, np.inf)
