@@ -19,11 +19,11 @@ from napari_srhyper.io.units import convert
 from napari_srhyper.io.write import check_output, write
 from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
 from napari_srhyper.pipeline.settings import MEASURED_PSFS, Settings
-from napari_srhyper.pipeline.stack import NO_UNIT, Stack
-from napari_srhyper.pipeline.stack_layout import Layout
-from napari_srhyper.pipeline.stack_result import StackResult
-from napari_srhyper.pipeline.stack_run import output_bytes, stack_steps
 from napari_srhyper.pipeline.tasks import Steps
+from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.run import output_bytes, stack_steps
+from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 Options = dict[str, Any]
 FORMULAS: dict[str, Any] = {

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from star_fields import sky_wcs
 
 import napari_srhyper as sr
-from napari_srhyper.pipeline.stack import Exposure
-from napari_srhyper.pipeline.stack_layout import Layout
+from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.stack import Exposure
 
 AWKWARD = ("GFP 'µ' 50%20", '=1+1 <b>&"x"</b>\n' + "long " * 20 + "end")
 

@@ -50,10 +50,10 @@ def test_the_priors_stencils_have_their_adjoint_and_response():
     image = rng.normal(size=grid.shape).astype("f4")
     response = bends_response(grid.fy[:, None], grid.fx, 0.2)
     expected = grid.image(grid.spectrum(image) * response)
-    np.testing.assert_allclose(unbend(bends(image, 0.2), 0.2), expected, atol=1e-3)
-    assert np.sum(bends(image, 0.2)[:, 1:-1, 1:-1] ** 2) == pytest.approx(
-        np.vdot(image, expected), 1e-4
+    np.testing.assert_allclose(
+        unbend(bends(image, 0.2, np.ones((4, 9, 14), "f4")), 0.2), expected, atol=1e-3
     )
+    assert np.sum(bends(image, 0.2)[:, 1:-1, 1:-1]) == pytest.approx(np.vdot(image, expected), 1e-4)
     assert smoothed(image, 5).mean() == pytest.approx(image.mean(), abs=1e-6)
 
 

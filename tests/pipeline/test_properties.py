@@ -100,7 +100,7 @@ def test_calls_from_two_threads_agree_with_serial_ones():
         (FRAMES, {"psf": np.ones((3, 3))}, "SampledPSF"),
         (FRAMES, {"psf": sr.GaussianPSF(500)}, "input pixels"),
         (FRAMES, {"mask": np.zeros((2, 2))}, "mask has shape"),
-        (FRAMES, {"reference": 9}, "does not exist"),
+        (FRAMES, {"reference": 9}, "no reference frame"),
         (FRAMES, {"method": "best"}, "adaptive"),
         (FRAMES, {"method": "published", "uncertainty": True}, "does not offer"),
     ],

@@ -14,8 +14,9 @@ from star_fields import SHIFTS, burst
 
 import napari_srhyper as sr
 from napari_srhyper.cancel import checkpoint
-from napari_srhyper.pipeline import stack_run, tiling
+from napari_srhyper.pipeline import tiling
 from napari_srhyper.pipeline.tasks import finish, run_task, run_tasks
+from napari_srhyper.stacks import run as stack_run
 
 
 def values_of(*functions):

@@ -11,8 +11,8 @@ from qtpy.QtCore import QThreadPool
 from spot_bursts import burst
 
 from napari_srhyper.cancel import checkpoint
-from napari_srhyper.pipeline import stack_run
 from napari_srhyper.pipeline.tasks import run_task
+from napari_srhyper.stacks import run as stack_run
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""Everything that is inferred from the frames: motion, levels, noise, priors and the image."""
+"""What the frames reveal about the camera: motion, levels, blur, noise and smoothness."""

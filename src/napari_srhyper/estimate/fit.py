@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import robust_sigma
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import robust_sigma
+from napari_srhyper.data.weights import Follow
 from napari_srhyper.estimate.frame_terms import BY_CHANCE, NEGLIGIBLE, STEP_SIZES
 from napari_srhyper.estimate.sample_fit import SampleFit
-from napari_srhyper.estimate.weights import Follow
 from napari_srhyper.model.motion import Motion
 
 MOST_ROUNDS = 30
@@ -17,7 +17,6 @@ MOST_ROUNDS = 30
 PATTERNED = 0.3
 #: From this unevenness on, the frame terms are judged under a prior that is that much weaker.
 UNEVEN = 3
-DEBUG = False
 
 
 @dataclass
@@ -34,7 +33,9 @@ class Findings:
     noise_before_blur: float = np.inf
 
 
-def converge(fit: SampleFit, free: Collection[str], allowed: Collection[str], from_translation: bool = False) -> Findings:
+def converge(
+    fit: SampleFit, free: Collection[str], allowed: Collection[str], from_translation: bool = False
+) -> Findings:
     """`free` groups of frame terms are always fitted; `allowed` corrections may join them."""
     findings, complete = Findings(set(free), from_translation), False
     if fit.calibration.offsets.any() and "levels" in allowed:
@@ -45,20 +46,10 @@ def converge(fit: SampleFit, free: Collection[str], allowed: Collection[str], fr
         moved = fit.move(findings.free)
         fit.review()
         changed = fit.update_hyperparameters()
-        if DEBUG:
-            print(
-                number,
-                sorted(findings.free),
-                f"moved {moved:.3g} changed {changed:.3f}",
-                np.round(fit.history[-1], 6),
-                fit.weights.rejected.sum(),
-                fit.calibration.law,
-                round(fit.unevenness, 1),
-            )
         if not complete and ((moved < 0.05 and changed < 0.3) or number % 6 == 5):
             complete = not _extend(fit, findings, allowed)
-        if complete and ((moved < 0.003 and changed < 0.03) or number % 8 == 7):
-            settled = moved < 0.003 and changed < 0.03
+        settled = moved < 0.003 and changed < 0.03
+        if complete and (settled or number % 8 == 7):
             if not (needless := _prune(fit, findings)) and settled:
                 break
             allowed = set(allowed) - needless
@@ -80,21 +71,20 @@ def _extend(fit: SampleFit, findings: Findings, allowed: Collection[str]) -> boo
     lawless = fit.calibration.law is None
     if "photon_noise" in allowed:
         fit.update_noise_law()
-    wanted = set()
-    if (
-        candidates := {group for group in STEP_SIZES if group in allowed or group == "shifts"}
-        - findings.free
-    ):
+    wanted: set[str] = set()
+    candidates = {"shifts", *allowed}.intersection(STEP_SIZES) - findings.free
+    if candidates:
         scene = fit.loosened(fit.unevenness) if fit.unevenness > UNEVEN else fit.scene
         weights = fit.weights.precision * fit.weights.counted
         terms = fit.terms(findings.free | candidates, scene, weights)
-        wanted = set(terms.called_for(list(findings.free), scene.residuals)) & candidates
-        findings.doubts_shifts = "shifts" in wanted
-        wanted -= {"shifts"}
-        if "frame_blur" in wanted and len(wanted) > 1:
-            wanted.remove("frame_blur")  # it comes last and alone, so that its worth can be told
-        findings.free |= wanted
-        findings.noise_before_blur = np.log(fit.calibration.variances).mean() if "frame_blur" in wanted else findings.noise_before_blur
+        wanted = set(terms.called_for(list(findings.free), scene.residuals))
+    findings.doubts_shifts = "shifts" in wanted
+    wanted.discard("shifts")
+    if wanted == {"frame_blur"}:
+        findings.noise_before_blur = np.log(fit.calibration.variances).mean()
+    else:
+        wanted.discard("frame_blur")  # it comes last and alone, so that its worth can be told
+    findings.free |= wanted
     return bool(wanted) or (lawless and fit.calibration.law is not None)
 
 
@@ -118,9 +108,13 @@ def _prune(fit: SampleFit, findings: Findings) -> set[str]:
             needless.add("levels")
     if "rotation" in findings.free and findings.from_translation:
         motion = calibration.motion
-        at_edge = abs(motion.linear - np.median(motion.linear, axis=0)).max() * max(motion.shape) / 2
+        at_edge = (
+            abs(motion.linear - np.median(motion.linear, axis=0)).max() * max(motion.shape) / 2
+        )
         if at_edge < NEGLIGIBLE["rotation"] + 5 * fit.errors.get("rotation", [0])[0]:
-            calibration = replace(calibration, motion=Motion.from_shifts(motion.shifts, motion.shape))
+            calibration = replace(
+                calibration, motion=Motion.from_shifts(motion.shifts, motion.shape)
+            )
             needless.add("rotation")
     if needless:
         findings.free -= needless

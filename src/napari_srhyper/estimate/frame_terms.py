@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.patch import Patch
-from napari_srhyper.estimate.solver import Scene
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.patch import Patch
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.motion import Motion, lattice, terms
+from napari_srhyper.restore.solver import Scene
 
 #: For each group of terms, the size of a step that is still plausible. Motion is in input pixels
 #: (at the frame's edge for turn, scale and two shears), and blur in input pixels squared.

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_srhyper.estimate.filters import despiked, over_3x3, robust_sigma
+from napari_srhyper.data.filters import despiked, over_3x3, robust_sigma
 
-POINTS = 3000
+POINTS = 2000
+#: Any rotation that is left at this correlation is small enough for the joint fit to find.
+CLOSE_ENOUGH = 0.95
 SMOOTHING = 0.9
 BACKGROUND = 17
 SMALLEST_OVERLAP = 0.2
@@ -130,6 +132,8 @@ class Template:
 
     def improve(self, image: np.ndarray, match: Match) -> Match:
         """With rotation, scale and shear too, if they fit clearly better."""
+        if match.correlation > CLOSE_ENOUGH:
+            return match
         turned = self.refine(image, match.affine, True)
         moved = abs(turned.affine[:, :2] - match.affine[:, :2]).max() * self.centre.max()
         gain = (turned.correlation**2 - match.correlation**2) / (1.001 - turned.correlation**2)
@@ -144,8 +148,14 @@ class Template:
             return Match(shift_matrix(expected), 0.0)
         rivals = offsets[scores > 0.6 * scores[0]]
         distinct = len(rivals) == 1
-        starts = rivals if distinct else np.vstack([rivals, expected])
-        matches = [self.refine(image, shift_matrix(offset), False) for offset in starts]
+        matches = [self.refine(image, shift_matrix(rivals[0]), False)]
+        if matches[0].correlation > CLOSE_ENOUGH and np.hypot(*(rivals[0] - expected)) < 2.5:
+            return replace(
+                matches[0], distinct=True
+            )  # no rival could fit much better, or lie nearer
+        if not distinct:
+            others = [*rivals[1:], expected]
+            matches += [self.refine(image, shift_matrix(offset), False) for offset in others]
         least = min(m.cost for m in matches)
         close = [m for m in matches if m.cost <= least + 0.05]
         best = min(close, key=lambda m: float(np.hypot(*(m.affine[:, 2] - expected))))

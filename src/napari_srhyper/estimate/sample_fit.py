@@ -5,22 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import binned, high_pass, over_3x3, robust_sigma
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import binned, high_pass, over_3x3, robust_sigma
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.noise_law import NoiseLaw, fit_noise_law
+from napari_srhyper.data.patch import Patch, Windows, per_frame
+from napari_srhyper.data.weights import Follow, Weights
 from napari_srhyper.estimate.frame_terms import STEP_SIZES, FrameTerms
-from napari_srhyper.estimate.frames import Frames
-from napari_srhyper.estimate.hyperparameters import (
+from napari_srhyper.estimate.levels import rough_levels
+from napari_srhyper.model.grid import grid_of
+from napari_srhyper.restore.hyperparameters import (
     SMALLEST_VARIANCE,
     Constraints,
     Evidence,
     fast_update,
 )
-from napari_srhyper.estimate.levels import rough_levels
-from napari_srhyper.estimate.noise_law import NoiseLaw, fit_noise_law
-from napari_srhyper.estimate.patch import Patch, Windows, per_frame
-from napari_srhyper.estimate.solver import Scene, solve_sar
-from napari_srhyper.estimate.weights import Follow, Weights
-from napari_srhyper.model.grid import grid_of
+from napari_srhyper.restore.solver import Scene, solve_sar
 
 #: Traces per pixel hardly depend on the size of the grid, so they are taken on a small one.
 TRACE_SHAPE = (24, 24)
@@ -37,12 +37,8 @@ class SampleFit:
         given: Constraints,
         corrections: Collection[str],
     ) -> None:
-        self.frames, self.calibration, self.windows, self.given = (
-            frames,
-            calibration,
-            windows,
-            given,
-        )
+        self.frames, self.windows = frames, windows
+        self.calibration, self.given = calibration, given
         self.find_outliers = "outliers" in corrections
         #: Each update's alpha and median noise variance.
         self.history: list[tuple[float, float]] = []
@@ -50,6 +46,7 @@ class SampleFit:
         self.errors: dict[str, np.ndarray] = {}
         #: How many times rougher than on average the scene is where it has detail.
         self.unevenness = 1.0
+        self._inverted = calibration[np.arange(0)]
         self._last_step, self._damping = np.empty(0), 1.0
         patch = self.patch = Patch(frames, calibration, windows)
         whole = over_3x3(np.logical_and, patch.valid[:, :3])
@@ -99,16 +96,19 @@ class SampleFit:
         calibration = self.calibration
         if looser != 1:
             calibration = replace(calibration, alpha=calibration.alpha / looser)
+        if not calibration.resembles(self._inverted):
+            self._inverted = calibration
         weigh = self.weights if terms is None else terms.weigh
-        solve_sar(
-            self.camera, weigh, calibration, scene, (0.01 if looser == 1 else 0.003) * self.patch.values[:, 0].size, steps
-        )
+        tolerance = (0.01 if looser == 1 else 0.003) * self.patch.values[:, 0].size
+        solve_sar(self.camera, weigh, calibration, scene, tolerance, steps, self._inverted)
         return scene
 
     def loosened(self, looser: float) -> Scene:
         """A copy of the scene that also has the strong detail which one alpha smooths away."""
         self.weights.set_follow(Follow.DOWNWARDS, self.calibration)
-        scene = self.solve(Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 10, looser)
+        scene = self.solve(
+            Scene(self.scene.spectra.copy(), self.scene.residuals.copy()), 10, looser
+        )
         self.weights.set_follow(Follow.NOT, self.calibration)
         return scene
 
@@ -117,7 +117,7 @@ class SampleFit:
         return FrameTerms(ordered, self.patch, self.camera, scene, weights)
 
     def move(self, groups: Collection[str], looser: float = 1) -> float:
-        """Solve for the image and the frame terms. Returns the chi-square per pixel of their step."""
+        """Solve for the image and the frame terms. Returns their step's chi-square per pixel."""
         if not groups or len(self.calibration) == 1:
             self.solve(self.scene, 3)
             return 0.0
@@ -179,6 +179,7 @@ class SampleFit:
         if leverage > FULL_LEVERAGE and self.given.variances is None:
             variances = np.maximum(variances, before.variances)
         self._set(alpha, variances)
+        self.calibration = replace(self.calibration, leverage=leverage)
         self.weights.refresh(self.calibration)
         self.history.append((alpha, float(np.median(self.calibration.variances))))
         # With nothing left for the image to say, alpha grows for ever and changes nothing.
@@ -197,7 +198,9 @@ class SampleFit:
         if self.patch.variance is not None:
             law = fit_noise_law(brightness, self.patch.variance, shares)
         elif (law := calibration.law or law_of(self.scene.residuals)) is not None:
-            law = law_of(self.loosened(max(100, 3 * self.unevenness)).residuals)  # or smoothed detail would pass for noise
+            law = law_of(
+                self.loosened(max(100, 3 * self.unevenness)).residuals
+            )  # or smoothed detail would pass for noise
         if law is not None or calibration.law is not None:
             self.calibration = replace(calibration, law=law)
             self.review()

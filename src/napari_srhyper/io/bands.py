@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from napari_srhyper.pipeline.stack_layout import Index
-from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.stacks.layout import Index
+from napari_srhyper.stacks.result import StackResult
 
 BAND_VALUES = 2**24
 

@@ -11,7 +11,7 @@ from astropy.wcs.utils import proj_plane_pixel_scales
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.units import tidy_unit
-from napari_srhyper.pipeline.stack import AXIS_NAMES, NO_UNIT
+from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT
 
 #: Keywords that stay true of the output. Gain, read noise and the like describe sensor pixels.
 CARRIED = (

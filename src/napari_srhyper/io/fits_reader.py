@@ -25,7 +25,7 @@ from napari_srhyper.io.fits_hdus import (
     squared,
 )
 from napari_srhyper.io.lazy import Planes
-from napari_srhyper.pipeline.stack import Exposure, Stack
+from napari_srhyper.stacks.stack import Exposure, Stack
 
 
 def open_fits(path: Path, extension: int | str | None = None) -> Stack:

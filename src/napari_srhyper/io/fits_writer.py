@@ -13,8 +13,8 @@ from napari_srhyper.io.fits_header import AXIS_TYPES, CARRIED, PHOTOMETRIC
 from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table
 from napari_srhyper.io.units import tidy_unit
-from napari_srhyper.pipeline.stack import NO_UNIT
-from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.stack import NO_UNIT
 
 EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE"}
 _PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")

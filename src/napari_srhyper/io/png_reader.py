@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_srhyper.io.files import blamed_on
 from napari_srhyper.io.lazy import Planes
-from napari_srhyper.pipeline.stack import Exposure, Stack
+from napari_srhyper.stacks.stack import Exposure, Stack
 
 
 def open_png(path: Path) -> Stack:

@@ -7,7 +7,7 @@ from napari_srhyper.io.files import PathLike, blamed_on
 from napari_srhyper.io.read import read
 from napari_srhyper.io.units import convert, tidy_unit
 from napari_srhyper.model.sampled_psf import SampledPSF
-from napari_srhyper.pipeline.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 #: FITS keywords that give the number of PSF samples to a detector pixel.
 OVERSAMPLING = ("OVERSAMP", "PRFSAMPX")

@@ -14,7 +14,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import CREATOR, READ_SUFFIXES, PathLike, blamed_on, format_of
 from napari_srhyper.io.folders import arrange, frames_in
 from napari_srhyper.io.lazy import FileArray, Planes
-from napari_srhyper.pipeline.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 #: Stacks up to this size are read at once. Larger ones stay in their files.
 EAGER_BYTES = 2**27

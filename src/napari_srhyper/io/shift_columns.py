@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.units import known_unit
-from napari_srhyper.pipeline.stack import NO_UNIT
+from napari_srhyper.stacks.stack import NO_UNIT
 
 MAX_TITLE_LINES = 100
 #: Characters, and then patterns for columns that are aligned with spaces.

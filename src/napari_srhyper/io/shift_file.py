@@ -19,7 +19,7 @@ from napari_srhyper.io.shift_columns import (
 from napari_srhyper.io.tables import WARP_COLUMNS
 from napari_srhyper.io.units import ANGLES, LENGTHS, convert, known_unit, tidy_unit
 from napari_srhyper.model.motion import Motion
-from napari_srhyper.pipeline.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 MAX_BYTES = 2**25
 _FRAME_NAMES = ("frame", "frames", "slice", "index", "frame number", "frame index", "frame no")

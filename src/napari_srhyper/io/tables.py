@@ -11,7 +11,7 @@ import numpy as np
 from napari_srhyper.io.files import PathLike, replacing
 from napari_srhyper.model.motion import POWERS
 from napari_srhyper.pipeline.result import Result
-from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.stacks.result import StackResult
 
 #: Columns for the terms of a `Motion` beyond the shift: "warp_y_yx" is dy's term in y times x.
 WARP_COLUMNS = [[f"warp_{axis}_{'y' * i}{'x' * j}" for i, j in POWERS[1:]] for axis in "yx"]

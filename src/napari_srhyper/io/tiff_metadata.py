@@ -7,7 +7,7 @@ import tifffile
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.units import convert, tidy_unit
-from napari_srhyper.pipeline.stack import NO_UNIT
+from napari_srhyper.stacks.stack import NO_UNIT
 
 #: The step and its unit, by axis letter.
 Steps = dict[str, tuple[float, str]]

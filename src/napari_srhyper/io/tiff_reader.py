@@ -18,7 +18,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io import tiff_metadata
 from napari_srhyper.io.files import CREATOR, blamed_on
 from napari_srhyper.io.lazy import Planes
-from napari_srhyper.pipeline.stack import NO_UNIT, Exposure, Stack
+from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: A compressed page with more values than this is decoded strip by strip, as windows need it.
 WHOLE_PAGE_VALUES = 2**20

@@ -14,7 +14,7 @@ from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table, table_text
 from napari_srhyper.io.tiff_metadata import ARCSEC_KEY, OME_STEPS
 from napari_srhyper.io.units import ANGLES, LENGTHS, TIMES, convert, tidy_unit
-from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.stacks.result import StackResult
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -3,7 +3,7 @@
 import math
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.pipeline.stack import NO_UNIT
+from napari_srhyper.stacks.stack import NO_UNIT
 
 LENGTHS = {"angstrom": 1e-10, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
 ANGLES = {"mas": 1e-3, "arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0, "rad": 648000 / math.pi}

@@ -6,8 +6,8 @@ from pathlib import Path
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replacing
 from napari_srhyper.pipeline.result import Result
-from napari_srhyper.pipeline.stack_layout import Layout
-from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.result import StackResult
 
 _PER_AREA = re.compile(r"\bsr\b|arcsec|arcmin|deg|beam|^K$", re.IGNORECASE)
 

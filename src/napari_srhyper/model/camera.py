@@ -37,7 +37,7 @@ class Camera:
     def forward(self, spectra: np.ndarray) -> np.ndarray:
         frames = np.zeros((len(spectra), self.shares.shape[1], *self.shape), np.float32)
         for response, shares in zip(self.filters, self.shares, strict=True):
-            self.sampler.sample(self.grid.image(spectra * response), shares, frames)
+            self.sampler.sample(self.grid.image(spectra, response), shares, frames)
         return frames
 
     def adjoint(self, frames: np.ndarray) -> np.ndarray:

@@ -52,8 +52,10 @@ class Grid:
     def spectrum(self, image: np.ndarray) -> np.ndarray:
         return fft.rfft2(image, norm="ortho")
 
-    def image(self, spectrum: np.ndarray) -> np.ndarray:
-        rows = fft.ifft(spectrum, axis=-2, norm="ortho")
+    def image(self, spectrum: np.ndarray, response: np.ndarray | None = None) -> np.ndarray:
+        """The inverse of `spectrum`, through a filter if one is given."""
+        filtered = spectrum if response is None else spectrum * response
+        rows = fft.ifft(filtered, axis=-2, norm="ortho", overwrite_x=response is not None)
         return fft.irfft(rows, self.fine_shape[1], norm="ortho")
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> float:
@@ -70,7 +72,7 @@ class Grid:
         return Aliases(self)
 
 
-@lru_cache(maxsize=6)
+@lru_cache(maxsize=16)
 def grid_of(shape: tuple[int, int], factor: int) -> Grid:
     """A shared grid, so that tiles of one size build its tables once."""
     return Grid(shape, factor)

@@ -22,7 +22,7 @@ class Motion:
 
     coefficients: np.ndarray
     shape: Shape
-    #: Use it as it is, even where the frames suggest otherwise: it was measured on a better channel.
+    #: Use it even where the frames suggest otherwise, since it was measured on a clearer channel.
     certain: bool = False
 
     @classmethod

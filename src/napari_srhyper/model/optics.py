@@ -79,7 +79,9 @@ class Optics:
         table = np.array([self.transfer(k, f, f[12:]) for k in range(len(self.psfs))]) * amplitude
         table = np.hstack([part.reshape(len(table), -1) for part in (table.real, table.imag)]).T
         # Flux must be kept exactly, which the first row, for frequency zero, sees to.
-        table = np.vstack([np.full(len(self.psfs), 10 * amplitude.max()), table]) / np.sqrt(amplitude.size)
+        table = np.vstack([np.full(len(self.psfs), 10 * amplitude.max()), table]) / np.sqrt(
+            amplitude.size
+        )
         triangle, order = linalg.qr(table, mode="r", pivoting=True)
         rank = 1 + np.count_nonzero(abs(np.diag(triangle))[1:] > self.tolerance)
         chosen = order[: min(rank, self.most_rank)]

@@ -34,7 +34,7 @@ class SampledPSF(PSF):
 
     def __post_init__(self) -> None:
         require_positive(pixel_size=self.pixel_size)
-        image = np.array(np.ma.filled(np.ma.asarray(self.image, float), np.nan))
+        image: np.ndarray = np.array(np.ma.filled(np.ma.asarray(self.image, float), np.nan))
         if image.ndim not in (2, 3) or not np.isfinite(image).any():
             raise InputError(f"A PSF image must be 2D or a focus series, not {image.shape}.")
         object.__setattr__(self, "image", image)

@@ -5,21 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from napari_srhyper.estimate.resolution import Resolution
-from napari_srhyper.model.motion import Motion
-from napari_srhyper.model.psf import FWHM_PER_SIGMA
+from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibrated
+from napari_srhyper.pipeline.frame_report import per_frame_columns
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.tile import TileResult
 from napari_srhyper.pipeline.tiling import Tile, scaled
 
 Allocate = Callable[[tuple[int, ...], Any], Any]
-#: A frame is marked when it is this many times noisier than the typical one.
-NOISY = 2
-#: Or when it has an extra blur of this FWHM, in input pixels.
-BLURRED = 1.6
 
 
 def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
@@ -68,7 +63,7 @@ class Assembly:
             )
         self.arrays["reference_frame"][tile.target] = in_units(part.reference_frame)
         self.arrays["coverage"][target] = part.coverage.repeat(factor, 1).repeat(factor, 0)
-        self.unseen += part.coverage.size - np.count_nonzero(part.coverage)
+        self.unseen += part.coverage.size - int(np.count_nonzero(part.coverage))
         self.rejected.append(part.rejected)
         if part.residuals is not None:
             self.arrays["residuals"][tuple(part.residuals[0].T)] = in_units(part.residuals[1], 0)
@@ -100,51 +95,5 @@ class Assembly:
             history=np.array(found.history) * (frames.scale**-2, frames.scale**2),
             resolution=resolution,
             **self.arrays,
-            **self._per_frame(rejected),
+            **per_frame_columns(self.inputs, found, rejected),
         )
-
-    def _per_frame(self, rejected: np.ndarray) -> dict[str, Any]:
-        found, frames, count = self.found, self.found.frames, len(self.found.frames)
-        fitted = [found.calibration, *found.rejects]
-        terms = max(part.motion.coefficients.shape[2] for part in fitted)
-        start = self.inputs.motion or Motion.from_shifts(np.zeros((count, 2)), frames.shape)
-        motion = start.with_terms(terms)
-        gains, offsets, blur = np.ones(count), np.zeros(count), np.zeros(count)
-        variances = np.full(count, np.inf)
-        for part in fitted:
-            k = part.indices
-            motion.coefficients[k] = part.motion.with_terms(
-                motion.coefficients.shape[2]
-            ).coefficients
-            gains[k] = part.gains
-            offsets[k] = part.offsets * frames.scale + (1 - part.gains) * frames.centre
-            variances[k] = part.variances * (part.gains * frames.scale) ** 2
-            blur[k] = FWHM_PER_SIGMA * np.sqrt(part.extra_blur[:, :2].mean(1).clip(0))
-        variances *= found.known_variances
-        for k, reason in found.left_out.items():
-            if reason.startswith("repeats"):
-                twin = int(reason.split()[-1])
-                motion.coefficients[k], variances[k] = motion.coefficients[twin], variances[twin]
-        used = np.isin(np.arange(count), found.calibration.indices)
-        noise = np.sqrt(variances) / gains
-        noise /= np.median(noise[used])
-        spoiled = np.bincount(rejected[:, 0], minlength=count) / np.prod(frames.shape)
-        remarks = [""] * count
-        for k in np.flatnonzero(used):
-            if spoiled[k] > 0.03 + 2 * np.median(spoiled):
-                remarks[k] = f"{spoiled[k]:.0%} of its pixels rejected"
-            elif noise[k] > NOISY:
-                remarks[k] = f"{noise[k]:.1f} times noisier than most, so it counts less"
-            elif blur[k] > BLURRED:
-                remarks[k] = "blurrier than most, which is allowed for"
-        for k, reason in found.left_out.items():
-            remarks[k] = reason
-        return {
-            "motion": motion,
-            "gains": gains,
-            "offsets": offsets,
-            "extra_blur": blur,
-            "noise_variance": variances,
-            "used": used,
-            "remarks": tuple(remarks),
-        }

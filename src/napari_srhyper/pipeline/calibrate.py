@@ -1,28 +1,28 @@
 """The first half of a run: from raw frames to one calibration that every tile shares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.defects import sensor_defects
+from napari_srhyper.data.filters import spaced
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.sample import choose_windows
+from napari_srhyper.data.screening import find_saturation, screen
 from napari_srhyper.errors import InputError
 from napari_srhyper.estimate.alignment import align
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import spaced
 from napari_srhyper.estimate.fit import PATTERNED, Findings, converge
-from napari_srhyper.estimate.frames import Frames
-from napari_srhyper.estimate.hyperparameters import Constraints
-from napari_srhyper.estimate.defects import sensor_defects
-from napari_srhyper.estimate.sample import choose_windows
 from napari_srhyper.estimate.sample_fit import SampleFit
-from napari_srhyper.estimate.screening import find_saturation, screen
-from napari_srhyper.estimate.uncertainty import hidden_detail
+from napari_srhyper.measure.hidden_detail import hidden_detail
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.settings import CORRECTIONS
+from napari_srhyper.restore.hyperparameters import Constraints
 
 #: Input pixels of each frame in the sample, with and without shifts to estimate.
-CELLS_TO_REGISTER, CELLS_OTHERWISE = 128**2, 72**2
+CELLS_TO_REGISTER, CELLS_OTHERWISE = 96**2, 72**2
 MOST_SAMPLES = 4_000_000
 #: A sample that leaves the shifts less certain than this, in input pixels, is enlarged.
 SHIFT_ERROR = 0.03
@@ -45,11 +45,13 @@ class Calibrated:
     aliased: bool
     #: Whether the misfit suggests that the given shifts are wrong.
     in_doubt: bool
+    #: For each repeated frame, the one that it repeats.
+    twins: dict[int, int] = field(default_factory=dict)
 
 
 def calibrate(inputs: Inputs) -> Calibrated:
     settings = inputs.settings
-    frames, left_out = screen(inputs.frames, set(settings.exclude), settings.bad_frames)
+    frames, left_out, twins = screen(inputs.frames, set(settings.exclude), settings.bad_frames)
     indices = np.array([k for k in range(len(frames)) if k not in left_out])
     if frames.saturation is None and settings.outliers:
         level = find_saturation(frames, indices[spaced(len(indices), 2)])
@@ -59,6 +61,7 @@ def calibrate(inputs: Inputs) -> Calibrated:
     if known is not None and not known.certain and len(indices) > 1 and found.in_doubt:
         found = _checked_against_registration(inputs, frames, indices, found)
     found.left_out |= left_out
+    found.twins = twins
     wanted = settings.reference or 0
     if wanted in found.left_out and (
         settings.reference is not None or wanted not in settings.exclude
@@ -149,7 +152,8 @@ def _fit(
         fit = SampleFit(frames, plain, windows, given[indices], allowed)
         return fit, converge(fit, free, allowed, start.is_translation)
 
-    cells = min(CELLS_TO_REGISTER if free else CELLS_OTHERWISE, most)
+    cells = CELLS_TO_REGISTER if free else CELLS_OTHERWISE
+    cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
     fit, findings = attempt(cells)
     shortfall = max(fit.errors.get("shifts", [0])) / SHIFT_ERROR
     wanted = int(min(cells * (2 * shortfall) ** 2, 16 * cells, most))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import psutil
 
+from napari_srhyper.data.frames import Frames
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.frames import Frames
-from napari_srhyper.estimate.hyperparameters import Constraints
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.restore.hyperparameters import Constraints
 
 MOST_FRAMES = 20_000
 LONGEST_SIDE = 32_768
@@ -43,7 +43,7 @@ def checked(data: Any, settings: Settings, **known: Any) -> Inputs:
         for number in numbers:
             if not (isinstance(number, Integral) and 0 <= int(number) < count):
                 raise InputError(
-                    f"The {what} frame {number!r} does not exist. Frames count from 0 to {count - 1}."
+                    f"There is no {what} frame {number!r}. Frames count from 0 to {count - 1}."
                 )
     # Single precision holds neither doubles nor large whole numbers.
     dtype = np.float32 if np.can_cast(data.dtype, np.float32) else np.float64
@@ -60,8 +60,8 @@ def checked(data: Any, settings: Settings, **known: Any) -> Inputs:
 def require_memory(needed: float, shape: Sequence[int]) -> None:
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
-            f"A result of {shape[0]} x {shape[1]} pixels needs {needed / 1e9:.1f} GB of memory, and "
-            f"{free / 1e9:.1f} GB is free. Use a smaller factor, crop the frames, or run the "
+            f"A result of {shape[0]} x {shape[1]} pixels needs {needed / 1e9:.1f} GB of memory, "
+            f"and {free / 1e9:.1f} GB is free. Use a smaller factor, crop the frames, or run the "
             "srhyper command, which keeps the result on disk."
         )
 
@@ -107,7 +107,7 @@ def _frames(data: Any) -> Any:
 def _pixel_map(name: str, value: Any, shape: tuple[int, ...]) -> Any:
     value = _array(f"{name} frames", value)
     if np.ma.isMaskedArray(value):
-        value = value.filled(True) if name == "mask" else value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)  # which counts as masked too
     if value.ndim == 0:
         value = np.broadcast_to(value, shape[1:])
     if value.shape not in (shape, shape[1:], (1, *shape[1:])):
@@ -160,7 +160,7 @@ def _motion(settings: Settings, shape: tuple[int, int, int]) -> Motion | None:
         shifts = np.asarray(_array("shifts", shifts), float)
         if shifts.shape[1:] not in ((2,), (2, 3), (3, 3)):
             raise InputError(
-                f"The shifts have shape {shifts.shape}. Give (dy, dx), or a 2 x 3 matrix, per frame."
+                f"The shifts have shape {shifts.shape}. Give each frame (dy, dx) or a 2 x 3 matrix."
             )
         if not np.isfinite(shifts).all():
             raise InputError("The shifts hold NaN or infinity. Give a number for every frame.")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration
+from napari_srhyper.data.calibration import Calibration
 from napari_srhyper.model.motion import Motion, lattice
 
 #: Evenly random shifts of `factor²` frames reach about 0.5.

@@ -4,10 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_srhyper.data.screening import screen
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.g_sum import g_sum
-from napari_srhyper.estimate.published import run_em
-from napari_srhyper.estimate.screening import screen
 from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion
@@ -16,6 +14,8 @@ from napari_srhyper.pipeline.calibrate import calibrate, in_scaled_units
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
 from napari_srhyper.pipeline.notes import phase_coverage
 from napari_srhyper.pipeline.result import Result
+from napari_srhyper.restore.g_sum import g_sum
+from napari_srhyper.restore.published import run_em
 
 
 def run_published(inputs: Inputs) -> Result:
@@ -24,7 +24,7 @@ def run_published(inputs: Inputs) -> Result:
     count, grid = len(inputs.frames), Grid(inputs.frames.shape, factor)
     per_pixel = 16 * factor**2 + 150 + 48 * count / factor**2
     require_memory(per_pixel * np.prod(grid.fine_shape, dtype=float), grid.fine_shape)
-    frames, _ = screen(inputs.frames, set(settings.exclude), judge=False)
+    frames = screen(inputs.frames, set(settings.exclude), judge=False)[0]
     used = ~np.isin(np.arange(count), settings.exclude)
     values, valid = frames.thinned(1).calibrated()
     if not valid[used].all():

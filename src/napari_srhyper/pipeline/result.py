@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_srhyper.estimate.resolution import Resolution
+from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.settings import Settings

@@ -10,7 +10,7 @@ import numpy as np
 from napari_srhyper.model.block_kernels import invert_blocks
 from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
 from napari_srhyper.pipeline.inputs import checked
-from napari_srhyper.pipeline.measure import calibrate_with_psf, resolution_of
+from napari_srhyper.pipeline.measurements import calibrate_with_psf, resolution_of
 from napari_srhyper.pipeline.papers_method import run_published
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings

@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_srhyper.estimate.adaptive import Adaptation
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import filled
-from napari_srhyper.estimate.frames import Frames
-from napari_srhyper.estimate.g_sum import g_sum
-from napari_srhyper.estimate.gaps import beyond_reach, fill_craters
-from napari_srhyper.estimate.patch import Patch, per_frame
-from napari_srhyper.estimate.restoration import Restoration
-from napari_srhyper.estimate.uncertainty import Errors
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import filled
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tiling import Tile, scaled
+from napari_srhyper.restore.adaptive import Adaptation
+from napari_srhyper.restore.g_sum import g_sum
+from napari_srhyper.restore.gaps import beyond_reach, fill_craters
+from napari_srhyper.restore.restoration import Restoration
+from napari_srhyper.restore.uncertainty import Errors
 
 
 @dataclass
@@ -34,7 +34,7 @@ def restore_tile(
     frames: Frames, calibration: Calibration, reference: int, tile: Tile, settings: Settings
 ) -> TileResult:
     patch, factor = Patch(frames, calibration, tile.windows), calibration.factor
-    restoration = Restoration(patch, calibration, settings.outliers)
+    restoration = Restoration(patch, calibration, settings.outliers, settings.method == "adaptive")
     images = _images(restoration, settings, seed=abs(tile.windows.corners[0]))
     rejected = restoration.weights.rejected
     usable = (patch.valid & ~rejected)[0]
@@ -64,10 +64,11 @@ def restore_tile(
     if settings.residuals:
         misses = restoration.scene.residuals * per_frame(calibration.gains)
         residuals = frame_pixels(patch.valid), misses[patch.valid & core]
+    rows, columns = scaled(tile.source, factor)
     untouched = replace(frames, defects=frames.defects[:0])
     first = Patch(untouched, calibration[np.array([reference])], tile.windows)
     return TileResult(
-        {name: image[..., *scaled(tile.source, factor)] for name, image in images.items()},
+        {name: image[..., rows, columns] for name, image in images.items()},
         coverage[tile.source],
         filled(first.values[0, 0][tile.source], first.valid[0, 0][tile.source]),
         frame_pixels(rejected),

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.patch import Windows
-from napari_srhyper.model.compiled import CORES
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.patch import Windows
 from napari_srhyper.model.grid import grid_of
 from napari_srhyper.model.motion import Motion, lattice
 
 #: A tile's side in output pixels, at most, so that its FFTs stay in the processor's cache.
-TILE_SIDE = 800
+TILE_SIDE = 900
+#: What starting a tile costs, in output pixels.
+TILE_OVERHEAD = 50_000
 #: Frame pixels in a tile, at most, which bounds memory for any number of frames.
 TILE_SAMPLES = 16_000_000
 #: Input pixels kept around the output, where shifted frames still have data.
@@ -48,7 +49,7 @@ def influence(calibration: Calibration) -> tuple[int, int]:
     shares = data / (data + calibration.alpha * grid.laplacian**2 + 1e-30)
     # The area of a pass band is inverse to the area of its kernel.
     blur, smoothing = ((grid.mean(a) * grid.factor**2) ** -0.5 for a in (data / data[0, 0], shares))
-    return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(4 * blur + 2 * smoothing + 2), 64)
+    return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(3 * blur + 2 * smoothing), 64)
 
 
 def tiles_of(
@@ -57,11 +58,18 @@ def tiles_of(
     blur, margin = influence(calibration)
     side = min(TILE_SIDE // calibration.factor, math.isqrt(TILE_SAMPLES // len(calibration)))
     side, rim = max(side, 4 * margin), RIM + blur
-    counts = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
-    work = math.prod(shape) * (calibration.factor**2 + len(calibration) / 4)
-    longer = int(np.argmax(shape))
-    if math.prod(counts) < 4 * CORES and math.prod(counts) % 2 and work > 300_000:
-        counts[longer] += shape[longer] > 4 * margin  # or a core would sit idle
+    fewest = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
+
+    def seconds(counts: tuple[int, ...]) -> float:
+        """Roughly, on two cores. More cores are not assumed, so that all machines agree."""
+        height, width = (_split(n, c, margin, rim)[0] for n, c in zip(shape, counts, strict=True))
+        pixels = math.prod(
+            Windows.single((0, 0), (height, width)).grid(calibration.factor).fine_shape
+        )
+        return math.ceil(math.prod(counts) / 2) * (pixels + TILE_OVERHEAD)
+
+    choices = (range(c, c + 1 + 2 * (n > 4 * margin)) for n, c in zip(shape, fewest, strict=True))
+    counts = min(itertools.product(*choices), key=seconds)
     (height, rows), (width, columns) = (
         _split(n, count, margin, rim) for n, count in zip(shape, counts, strict=True)
     )

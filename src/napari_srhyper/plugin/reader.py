@@ -10,8 +10,8 @@ from napari.types import LayerData
 
 from napari_srhyper.io.files import format_of
 from napari_srhyper.io.read import read
-from napari_srhyper.pipeline.stack import AXIS_NAMES, Stack
 from napari_srhyper.plugin.metadata import OPENED
+from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 

@@ -4,12 +4,12 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_srhyper.io.tables import full_table, save_table, table_text
-from napari_srhyper.pipeline.stack_layout import Index
 from napari_srhyper.plugin.dock.controls import button, column, row, sentence
 from napari_srhyper.plugin.dock.dialogs import file_to_save
 from napari_srhyper.plugin.dock.frame_table import FrameTable
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers.request import Run
+from napari_srhyper.stacks.layout import Index
 
 
 class FramesPanel(QWidget):

@@ -9,7 +9,6 @@ from napari.layers import Labels
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.stack import AXIS_NAMES, Stack
 from napari_srhyper.plugin.dock.controls import Choice, Form
 from napari_srhyper.plugin.dock.option_forms import NO_WCS
 from napari_srhyper.plugin.dock.psf_form import LAYER
@@ -25,6 +24,7 @@ from napari_srhyper.plugin.layers.request import (
 )
 from napari_srhyper.plugin.layers.sources import Source, likeliest, own_images, sources_in
 from napari_srhyper.plugin.metadata import OPENED, SUGGESTED_SETTINGS
+from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 
 #: Settings that describe one set of frames, and would silently be wrong for the next.
 OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine")

@@ -4,9 +4,9 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 
-from napari_srhyper.pipeline.stack import Stack
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
+from napari_srhyper.stacks.stack import Stack
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
 TABLE, GRID = "From a CSV file", "Regular grid (the papers)"

@@ -8,7 +8,7 @@ import pyqtgraph as pg
 from napari.components import ViewerModel
 from napari.utils.theme import get_theme
 
-from napari_srhyper.estimate.resolution import THRESHOLD
+from napari_srhyper.measure.resolution import THRESHOLD
 from napari_srhyper.pipeline.result import Result
 
 # Okabe and Ito's colours: they stay apart for colour-blind eyes, on dark and on light.

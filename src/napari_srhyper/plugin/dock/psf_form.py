@@ -9,11 +9,11 @@ from napari.layers import Image
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.units import ANGLES, LENGTHS, convert, tidy_unit
 from napari_srhyper.model.psf import AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
-from napari_srhyper.pipeline.stack import NO_UNIT, Stack
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.layers.geometry import full_resolution
 from napari_srhyper.plugin.layers.layer_stack import outline
 from napari_srhyper.plugin.layers.sources import Source
+from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 NONE, MICROSCOPE, TELESCOPE = (
     "None (sensor pixel only)",

@@ -13,10 +13,10 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import format_of
 from napari_srhyper.io.read import read
 from napari_srhyper.io.units import known_unit
-from napari_srhyper.pipeline.stack import AXIS_NAMES, NO_UNIT, Stack
 from napari_srhyper.plugin.layers.geometry import full_resolution, to_world
 from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.plugin.metadata import OPENED
+from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT, Stack
 
 _LETTERS = {label: letter for letter in "TICZER" for label in (letter.lower(), AXIS_NAMES[letter])}
 

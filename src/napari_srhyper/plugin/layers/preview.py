@@ -10,10 +10,10 @@ from napari.layers import Image
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.model.motion import Motion, lattice
-from napari_srhyper.pipeline.stack import COMPANIONS, Stack
-from napari_srhyper.pipeline.stack_layout import Layout
 from napari_srhyper.plugin.layers import geometry
 from napari_srhyper.plugin.layers.drawing import last_drawn
+from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.stack import COMPANIONS, Stack
 
 #: Of the current view, only the middle is previewed, so that it stays quick.
 VIEW_SIDE = 128
@@ -64,7 +64,7 @@ def cropped(
     stack: Stack, choices: SavedSettings, region: Region
 ) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
     """The region's plane and window, the settings for it, and where it starts on each axis."""
-    from napari_srhyper.pipeline.stack_motion import for_window
+    from napari_srhyper.stacks.motion import for_window
 
     layout = Layout(stack, stack.find_frame_axis(choices.frame_axis), choices.window)
     key = [slice(0, size) for size in stack.shape]

@@ -13,8 +13,6 @@ from napari.layers import Image, Labels
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.settings_file import SavedSettings
-from napari_srhyper.pipeline.stack import Stack
-from napari_srhyper.pipeline.stack_layout import Index
 from napari_srhyper.pipeline.tasks import Steps, run_task
 from napari_srhyper.plugin.layers.geometry import (
     full_resolution,
@@ -27,9 +25,11 @@ from napari_srhyper.plugin.layers.layer_stack import files_of, stack_loader
 from napari_srhyper.plugin.layers.preview import Region, cropped
 from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.plugin.metadata import OPENED
+from napari_srhyper.stacks.layout import Index
+from napari_srhyper.stacks.stack import Stack
 
 if TYPE_CHECKING:
-    from napari_srhyper.pipeline.stack_result import StackResult
+    from napari_srhyper.stacks.result import StackResult
 
 Edit = Callable[[Stack], Stack]
 
@@ -82,7 +82,7 @@ class Request:
 
     def steps(self) -> Steps[Run]:
         stack, choices, start = yield from run_task(self._prepare, "Loading", 0)
-        from napari_srhyper.pipeline.stack_run import stack_steps
+        from napari_srhyper.stacks.run import stack_steps
 
         result = yield from stack_steps(
             stack, choices.settings, frame_axis=choices.frame_axis, window=choices.window
@@ -90,7 +90,7 @@ class Request:
         return Run(self, result, start)
 
     def _prepare(self) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
-        import napari_srhyper.pipeline.stack_run  # noqa: F401 (slow, so done behind a message)
+        import napari_srhyper.stacks.run  # noqa: F401 (slow, so done behind a message)
 
         stack = self.load()
         for edit in self.edits.values():

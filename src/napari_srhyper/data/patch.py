@@ -1,13 +1,14 @@
 """Windows of the scene, with the pixels of every frame that fall in them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import filled
-from napari_srhyper.estimate.frames import Crop, Frames
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import filled
+from napari_srhyper.data.frames import Crop, Frames
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import Motion, lattice
@@ -57,7 +58,7 @@ class Patch:
         self.warped = not motion.is_translation
         if self.warped:
             nearest = [motion.to_frames(cells).round() for cells in windows.cells()]
-            #: `(window, frame, cell, 2)` frame pixels if warped, else `(window, frame, 1, 2)` corners
+            #: `(window, frame, cell, 2)` frame pixels; without a warp, only the first cell's
             self.pixels = np.array(nearest, np.int32)
             crops = [_gather(frames, indices, pixels, windows.shape) for pixels in self.pixels]
         else:
@@ -133,7 +134,7 @@ def per_frame(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32)[:, None, None]
 
 
-def _stacked(arrays: list) -> np.ndarray:
+def _stacked(arrays: list) -> Any:
     if arrays[0] is None:
         return arrays[0]
     return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_srhyper.estimate.filters import over_3x3
-from napari_srhyper.estimate.stretch import enlarged
+from napari_srhyper.data.filters import over_3x3
+from napari_srhyper.restore.stretch import enlarged
 
 #: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
 BRIDGED = 2

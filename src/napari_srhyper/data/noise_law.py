@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from napari_srhyper.estimate.filters import over_3x3
+from napari_srhyper.data.filters import over_3x3
 
 BINS = 12
 

@@ -15,11 +15,11 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.stack import COMPANIONS, Stack
-from napari_srhyper.pipeline.stack_layout import Index, Layout
-from napari_srhyper.pipeline.stack_motion import clearest, finds_motion, following, for_window
-from napari_srhyper.pipeline.stack_result import StackResult
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
+from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.motion import clearest, finds_motion, following, for_window
+from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.stack import COMPANIONS, Stack
 
 #: Planes with more input and output values than this run one at a time, their tiles in parallel.
 TASK_VALUES = 2**24
@@ -58,9 +58,9 @@ def stack_steps(
         _require_memory(layout, settings)
     start, grid = settings, None
     if stack.has_wcs:
-        from napari_srhyper.pipeline import stack_sky  # astropy is slow to import
+        from napari_srhyper.stacks import sky  # astropy is slow to import
 
-        on_sky = partial(stack_sky.starting_on_sky, layout, settings)
+        on_sky = partial(sky.starting_on_sky, layout, settings)
         start, grid = yield from run_task(on_sky, "Reading the WCS", 0)
 
     indices = list(np.ndindex(layout.shape))
@@ -76,7 +76,7 @@ def stack_steps(
 
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
     if stack.has_wcs:
-        result = replace(result, wcs=stack_sky.wcs_of(result, grid))
+        result = replace(result, wcs=sky.wcs_of(result, grid))
     return replace(result, run_notes=_notes(result, list(leading) if rest else []))
 
 

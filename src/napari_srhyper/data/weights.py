@@ -4,10 +4,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import over_3x3, robust_sigma
-from napari_srhyper.estimate.outliers import FEWEST_FRAMES, contradicted, far_outside
-from napari_srhyper.estimate.patch import Patch, per_frame
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import over_3x3, robust_sigma
+from napari_srhyper.data.outliers import FEWEST_FRAMES, contradicted, far_outside
+from napari_srhyper.data.patch import Patch, per_frame
 
 #: The error of a saturated pixel and of its neighbours, as a share of its height. A profile that
 #: is cut off cannot be fitted closely without rings around it.
@@ -67,18 +67,16 @@ class Weights:
         variance = law if self.patch.variance is None else self.patch.variance
         #: One over each valid pixel's noise variance.
         self.precision = values if variance is None else values / variance
-        if law is None:
+        if law is None or self.follow is Follow.FULLY:
             values = self.precision
-        elif self.follow is Follow.NOT:
-            values = values if self.patch.variance is None else self.precision * law
-        else:
-            values = (
-                self.precision
-                if self.follow is Follow.FULLY
-                else self.precision * np.minimum(law, 1)
-            )
+        elif self.follow is Follow.DOWNWARDS:
+            values = self.precision * np.minimum(law, 1)
+        elif self.patch.variance is not None:
+            values = self.precision * law
         if self.allowance is not None:
-            values, self.precision = (w / (1 + w * self.allowance) for w in (values, self.precision))
+            values, self.precision = (
+                w / (1 + w * self.allowance) for w in (values, self.precision)
+            )
         self.values = values * ~self.rejected if self.rejected.any() else values
 
     def screen(self, calibration: Calibration) -> None:

@@ -9,9 +9,9 @@ from astropy.wcs import WCS, NoConvergence, Sip
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion, Shape, lattice
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.stack import Exposure
-from napari_srhyper.pipeline.stack_layout import Layout
-from napari_srhyper.pipeline.stack_result import StackResult
+from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.stack import Exposure
 
 
 def without_tables(wcs: WCS) -> WCS:

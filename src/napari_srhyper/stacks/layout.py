@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.pipeline.stack import AXIS_NAMES, Exposure, Stack
+from napari_srhyper.stacks.stack import AXIS_NAMES, Exposure, Stack
 
 #: Where a 2D result lies along the output's axes other than y and x.
 Index = tuple[int, ...]

@@ -11,7 +11,7 @@ from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.stack_layout import Index, Layout
+from napari_srhyper.stacks.layout import Index, Layout
 
 PER_FRAME = ("psf", "shifts", "noise_variance", "noise_groups")
 SAMPLE_SIDE = 1024

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_srhyper.estimate.filters import binned, despiked
-from napari_srhyper.estimate.frames import Crop
-from napari_srhyper.estimate.patch import Windows
+from napari_srhyper.data.filters import binned, despiked
+from napari_srhyper.data.frames import Crop
+from napari_srhyper.data.patch import Windows
 from napari_srhyper.model.motion import Motion
 
 FEWEST_WINDOWS = 4

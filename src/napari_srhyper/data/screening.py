@@ -5,14 +5,16 @@ from hashlib import blake2b
 
 import numpy as np
 
+from napari_srhyper.data.frames import Frames
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.frames import Frames
 
 GLANCE_PIXELS = 1024
 
 
-def screen(frames: Frames, excluded: set[int], judge: bool) -> tuple[Frames, dict[int, str]]:
-    """The frames with their centre and scale set, and the reason for leaving some out."""
+def screen(
+    frames: Frames, excluded: set[int], judge: bool
+) -> tuple[Frames, dict[int, str], dict[int, int]]:
+    """The frames with their centre and scale set, why some are left out, and the twins."""
     glance = frames.thinned(max(1, int(np.sqrt(np.prod(frames.shape) / GLANCE_PIXELS))) | 1)
     values, valid = glance.calibrated()
     seen = [frame[ok].astype(float) for frame, ok in zip(values, valid, strict=True)]
@@ -29,9 +31,11 @@ def screen(frames: Frames, excluded: set[int], judge: bool) -> tuple[Frames, dic
             "Check the mask (True marks a bad pixel) and the excluded frames."
         )
     flat = [k for k in usable if np.ptp(seen[k]) == 0]
+    twins: dict[int, int] = {}
     if judge and len(flat) < len(usable):
         left_out |= dict.fromkeys(flat, "blank")
-        left_out |= _repeats(frames, [k for k in usable if k not in flat], seen)
+        twins = _repeats(frames, [k for k in usable if k not in flat], seen)
+        left_out |= {k: f"repeats frame {twin}" for k, twin in twins.items()}
     pooled = np.concatenate([seen[k] for k in usable if k not in left_out][:64])
     centre = float(np.median(pooled).astype(np.result_type(values.dtype, np.float32)))
     distances = abs(pooled - centre)
@@ -40,7 +44,7 @@ def screen(frames: Frames, excluded: set[int], judge: bool) -> tuple[Frames, dic
     known = 1.0
     if glance.variance is not None and valid.any():
         known = float(np.median(np.broadcast_to(glance.variance, valid.shape)[valid]))
-    return replace(frames, centre=centre, scale=scale, variance_scale=known), left_out
+    return replace(frames, centre=centre, scale=scale, variance_scale=known), left_out, twins
 
 
 def _everything(frames: Frames, k: int) -> np.ndarray:
@@ -54,7 +58,7 @@ def _everything(frames: Frames, k: int) -> np.ndarray:
     )
 
 
-def _repeats(frames: Frames, usable: list[int], seen: list[np.ndarray]) -> dict[int, str]:
+def _repeats(frames: Frames, usable: list[int], seen: list[np.ndarray]) -> dict[int, int]:
     alike: dict[bytes, list[int]] = {}
     for k in usable:
         alike.setdefault(seen[k].tobytes(), []).append(k)
@@ -65,7 +69,7 @@ def _repeats(frames: Frames, usable: list[int], seen: list[np.ndarray]) -> dict[
             values, valid = frames.loaded(k).calibrated()
             twin = first.setdefault(blake2b(values[valid].tobytes()).digest(), k)
             if twin != k:
-                repeats[k] = f"repeats frame {twin}"
+                repeats[k] = twin
     return repeats
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_srhyper.estimate.calibration import Calibration
-from napari_srhyper.estimate.filters import filled, high_pass
-from napari_srhyper.estimate.frames import Frames
-from napari_srhyper.estimate.patch import Patch, Windows
-from napari_srhyper.estimate.resolution import THRESHOLD, Resolution
-from napari_srhyper.estimate.restoration import Restoration
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import filled, high_pass
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.patch import Patch, Windows
+from napari_srhyper.measure.resolution import THRESHOLD, Resolution
 from napari_srhyper.model.grid import Grid, grid_of
+from napari_srhyper.restore.restoration import Restoration
 
 RINGS_PER_CYCLE = 32
 
@@ -57,7 +57,7 @@ def _aligned_mean(restoration: Restoration) -> np.ndarray:
     for w, k in np.ndindex(values.shape[:2]):
         places = cells - (offsets[w, k] if patch.warped else offsets[k, :, None, None])
         total[w] += ndimage.map_coordinates(values[w, k], places, mode="nearest") * counted[w, k]
-    return filled(total / np.maximum(counted.sum(1), 1), counted.any(1))
+    return filled(total / np.maximum(counted.sum(1), 1), counted.sum(1) > 0)
 
 
 def _rings(grid: Grid, per_cycle: int) -> np.ndarray:

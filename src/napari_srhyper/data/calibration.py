@@ -1,13 +1,15 @@
 """All that is known of the camera and the scene's smoothness, shared by every tile."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_srhyper.estimate.noise_law import NoiseLaw
-from napari_srhyper.model.blocks import Blocks, Posterior
+from napari_srhyper.data.noise_law import NoiseLaw
+from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.optics import Optics
@@ -17,6 +19,7 @@ from napari_srhyper.model.psf import PSF
 UPRIGHT_DEGREES = 5
 #: The frames' blurs are approximated to this share of the noise, by at most this many of them.
 BLUR_ERROR, MOST_RANK = 0.15, 7
+T = TypeVar("T")
 _building = Lock()
 
 
@@ -38,9 +41,11 @@ class Calibration:
     variances: np.ndarray
     alpha: float = 1.0
     law: NoiseLaw | None = None
-    #: See `uncertainty.hidden_detail`.
+    #: The share of a typical pixel's noise that the image follows.
+    leverage: float = 0.0
+    #: How many times more unresolved detail the scene has than the usual one.
     hidden_detail: float = 1.0
-    _preconditioners: dict[Grid, Posterior] = field(default_factory=dict, init=False, repr=False)
+    _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def plain(
@@ -97,17 +102,26 @@ class Calibration:
     def betas(self) -> np.ndarray:
         return 1 / self.variances
 
+    def resembles(self, other: "Calibration") -> bool:
+        """Whether the two have nearly the same Q, up to a factor."""
+        return (
+            len(self) == len(other)
+            and self.motion.is_translation == other.motion.is_translation
+            and abs(self.motion.shifts - other.motion.shifts).max() < 0.01
+            and abs(self.extra_blur - other.extra_blur).max() < 0.01
+            and np.ptp(ratios := np.log(self.betas / other.betas)) < 0.4
+            and abs(np.log(self.alpha / other.alpha) - ratios.mean()) < 0.5
+        )
+
     def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
         return Blocks(grid, self.optics, self.motion.shifts, any_phase)
 
-    def preconditioner(self, grid: Grid) -> Posterior:
-        """Q⁻¹ as it would be without borders, masks or warps."""
+    def shared(self, build: Callable[["Calibration", Grid], T], grid: Grid) -> T:
+        """`build(self, grid)`, made once for all tiles of a size."""
         with _building:
-            if grid not in self._preconditioners:
-                blocks = self.blocks(grid, any_phase=not self.motion.is_translation)
-                prior = self.alpha * grid.laplacian**2
-                self._preconditioners[grid] = blocks.posterior(prior, self.betas, exact=False)
-            return self._preconditioners[grid]
+            if (build, grid) not in self._shared:
+                self._shared[build, grid] = build(self, grid)
+            return self._shared[build, grid]
 
     def data_spectrum(self, grid: Grid) -> np.ndarray:
         """The data's precision at each frequency: the diagonal of `sum_k beta_k W_k^T W_k`."""
@@ -117,7 +131,9 @@ class Calibration:
 
 
 @lru_cache(maxsize=2)
-def _optics(psfs: tuple[PSF | None, ...], factor: int, fill_factor: float, shapes: bytes, octave: int) -> Optics:
+def _optics(
+    psfs: tuple[PSF | None, ...], factor: int, fill_factor: float, shapes: bytes, octave: int
+) -> Optics:
     """Most rounds of a fit leave the blurs alone, and so keep their tables."""
     table = np.frombuffer(shapes).reshape(-1, 4)
     return Optics(psfs, factor, fill_factor, table[:, :3], table[:, 3], 2.0**octave, MOST_RANK)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_srhyper.estimate.filters import robust_sigma
-from napari_srhyper.estimate.frames import Frames
-from napari_srhyper.estimate.outliers import FEWEST_FRAMES, SIGMAS
+from napari_srhyper.data.filters import despiked, robust_sigma
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.outliers import FEWEST_FRAMES, SIGMAS
 from napari_srhyper.model.motion import Motion
 
 #: The eight neighbours, those that share an edge first.
@@ -15,7 +15,7 @@ def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.nd
     """`(n, 2)` pixels, judged on the frames that moved farthest in each direction."""
     along = motion.shifts @ RING.T
     middle = np.hypot(*(motion.shifts - motion.shifts.mean(0)).T).argmin()
-    chosen = np.unique([middle, *along.argmax(0)])
+    chosen = list(dict.fromkeys([*along.argmax(0), middle]))
     if len(chosen) < FEWEST_FRAMES or min(frames.shape) < 8:
         return np.empty((0, 2), int)
     places, sigma = _sharp_pixels(frames.whole(indices[middle]).values)
@@ -30,7 +30,9 @@ def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.nd
     first, last = np.zeros(len(places)), np.array(frames.shape) - 1
     for k in chosen:
         kept = lone | grouped
-        places, strictness, lone, grouped, first = (a[kept] for a in (places, strictness, lone, grouped, first))
+        places, strictness, lone, grouped, first = (
+            a[kept] for a in (places, strictness, lone, grouped, first)
+        )
         if not len(places):
             break
         values = frames.whole(indices[k]).values
@@ -39,7 +41,9 @@ def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.nd
         if k == chosen[0]:
             first = np.median(above, axis=1)
         above *= np.sign(first)[:, None]
-        lone &= above[:, :4].min(1) > np.maximum(strictness * np.ptp(above[:, :4], axis=1), SIGMAS * sigma)
+        lone &= above[:, :4].min(1) > np.maximum(
+            strictness * np.ptp(above[:, :4], axis=1), SIGMAS * sigma
+        )
         above.sort()
         grouped &= above[:, 2] > np.maximum(0.5 * abs(first), SIGMAS * sigma)
         grouped &= above[:, 4] < 2 * abs(first)
@@ -48,11 +52,7 @@ def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.nd
 
 def _sharp_pixels(values: np.ndarray) -> tuple[np.ndarray, float]:
     """Pixels that stand out along a row or a column, and the frame's typical roughness."""
-    padded = np.pad(values, 1, "reflect")
-    twice = values + values
-    down = abs(twice - padded[2:, 1:-1] - padded[:-2, 1:-1])
-    across = abs(twice - padded[1:-1, 2:] - padded[1:-1, :-2])
-    sigma = robust_sigma(down) / np.sqrt(6)
-    # A spike that is hidden by the noise on either side of it does no harm.
-    sharp = np.flatnonzero(np.maximum(down, across, out=down) > 2 * SIGMAS * sigma)
+    sigma = robust_sigma(np.diff(values[:: len(values) // 64 + 1], 2)) / np.sqrt(6)
+    spikes = values - despiked(values)
+    sharp = np.flatnonzero(abs(spikes) > SIGMAS * sigma)
     return np.column_stack(np.divmod(sharp, values.shape[1])), sigma

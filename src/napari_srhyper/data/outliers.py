@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from napari_srhyper.estimate.filters import (
+from napari_srhyper.data.filters import (
     median_of_frames,
     over_3x3,
     robust_sigma,
     spaced,
 )
-from napari_srhyper.estimate.patch import Patch
+from napari_srhyper.data.patch import Patch
 
 #: With fewer frames there is no majority.
 FEWEST_FRAMES = 3
-SIGMAS, RIM_SIGMAS = 5, 3
+SIGMAS, RIM_SIGMAS = 5.5, 3
 #: The share of the local contrast by which a sound pixel may be missed.
 CONTRAST = 0.3
 #: The frames that are asked what the scene looks like.
 WITNESSES = 7
+EDGE = [0, -1]
 
 
 def far_outside(patch: Patch, precision: np.ndarray) -> np.ndarray:
@@ -52,6 +53,9 @@ def contradicted(
     squares = residuals * residuals
     squares *= precision
     worst, found = squares.max(1), np.zeros(residuals.shape, bool)
+    # An image that is stopped early has not settled along the window's edges.
+    worst[:, EDGE] /= 9
+    worst[:, :, EDGE] /= 9
     suspects = (worst > RIM_SIGMAS**2) & over_3x3(np.logical_or, worst > SIGMAS**2)
     w, y, x = np.unravel_index(np.flatnonzero(suspects), suspects.shape)
     if not len(w):
@@ -74,7 +78,7 @@ def contradicted(
     apart, judged = apart[:, 0].T, valid.sum(0).T >= FEWEST_FRAMES
     scale = np.sqrt(precision[w, :, y, x]) * judged
     # Where the frames agree with each other, it is the image that is wrong.
-    scale *= deviations(patch.values)[:, 0].T > 0.5 * apart
+    scale *= 0.5 * apart < deviations(patch.values)[:, 0].T
     scores = (apart - np.maximum(4 * scatter, CONTRAST * contrast)) * scale
     found[w, :, y, x] = (scores > RIM_SIGMAS) & (apart * scale > SIGMAS)
     if (held := found & rejected).any():

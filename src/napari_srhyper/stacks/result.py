@@ -12,8 +12,8 @@ import numpy as np
 
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.stack import NO_UNIT, Stack
-from napari_srhyper.pipeline.stack_layout import Index, Layout
+from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 if TYPE_CHECKING:
     from astropy.wcs import WCS

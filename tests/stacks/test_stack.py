@@ -6,8 +6,8 @@ from star_fields import SHIFTS, burst
 
 import napari_srhyper as sr
 from napari_srhyper.io.scratch import DiskArray
-from napari_srhyper.pipeline import stack_run
 from napari_srhyper.pipeline.tasks import finish
+from napari_srhyper.stacks import run as stack_run
 
 
 def blank(axes, *leading):

@@ -6,13 +6,13 @@ them is a large step on it. Where the scene dips as much as it rises, the scale 
 
 import numpy as np
 
-from napari_srhyper.estimate.filters import despiked, over_3x3
+from napari_srhyper.data.filters import despiked, over_3x3
 from napari_srhyper.model.stencils import smoothed
 
 #: Steps of the filters that find the sky and the dips below it: about 15 input pixels across.
 STEPS = (1, 2, 4)
 #: The scale follows brightness to this power, from `KNEE` dips above the sky.
-POWER = np.float32(1 / 3)
+POWER = 1 / 3
 KNEE = 3.0
 #: Deconvolution deepens dips, so the floor lies this many of them below the sky.
 FLOOR = 1.7
@@ -31,15 +31,19 @@ class Stretch:
         for step in STEPS:
             darkest = over_3x3(np.minimum, darkest, step)
         self.sky = enlarged(smoothed(sky, 2), factor)
-        self.span = KNEE * (enlarged(smoothed(sky - darkest, 2), factor) + np.float32(1e-4))
+        self.span = KNEE * (enlarged(smoothed(sky - darkest, 2), factor) + 1e-4)
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`image` on this scale, and the tangent `slope * f + intercept` to the scale there.
+        """`image` on this scale, cut off at the floor; the slope; and the part that was cut off.
 
-        Below the floor the tangent is that of the floor, so rings do not excuse themselves.
+        Rings below the floor then count as errors, and cannot excuse themselves as roughness.
         """
-        above = np.maximum((image - self.sky) / self.span, np.float32(-FLOOR / KNEE))
-        root = np.exp(np.log(above + 1) * POWER)
-        slope = root / (above + 1)
-        stretched = self.sky + self.span * (root - 1) / POWER
-        return stretched, slope, stretched - slope * (self.sky + self.span * above)
+        height = image - self.sky
+        height /= self.span
+        height += 1
+        kept = np.maximum(height, 1 - FLOOR / KNEE)
+        root = np.exp(np.log(kept) * POWER)
+        slope = root / kept
+        height -= kept
+        height *= self.span * slope
+        return self.sky + self.span * ((root - 1) * (1 / POWER)), slope, height

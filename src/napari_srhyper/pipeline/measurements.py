@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_srhyper.data.filters import spaced
+from napari_srhyper.data.patch import Patch, Windows
+from napari_srhyper.data.sample import choose_windows
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.filters import spaced
 from napari_srhyper.estimate.fit import converge
-from napari_srhyper.estimate.patch import Patch, Windows
-from napari_srhyper.estimate.psf_likelihood import likeliest_psf
-from napari_srhyper.estimate.resolution import Resolution
-from napari_srhyper.estimate.ring_correlation import measure_resolution
-from napari_srhyper.estimate.sample import choose_windows
 from napari_srhyper.estimate.sample_fit import SampleFit
-from napari_srhyper.estimate.star_psf import measure_psf
+from napari_srhyper.measure.psf_likelihood import likeliest_psf
+from napari_srhyper.measure.resolution import Resolution
+from napari_srhyper.measure.ring_correlation import measure_resolution
+from napari_srhyper.measure.star_psf import measure_psf
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.calibrate import (
     CELLS_TO_REGISTER,

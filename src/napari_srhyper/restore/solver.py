@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_srhyper.cancel import checkpoint
-from napari_srhyper.estimate.calibration import Calibration
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.model.blocks import Posterior
 from napari_srhyper.model.camera import Camera
+from napari_srhyper.model.grid import Grid
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -28,18 +30,18 @@ def solve(
     scene: Scene,
     tolerance: float,
     most_steps: int,
-    pull: np.ndarray | None = None,
+    resistance: np.ndarray | None = None,
 ) -> int:
-    """Move `scene` to the minimum of `r . weigh(r) + f . prior(f) - 2 f . pull`.
+    """Move `scene` to the minimum of `r . weigh(r) + f . prior(f)`, for residuals r.
+
+    If the prior is not centred on zero, `resistance` is its gradient at the start.
 
     Stops when a step lowers that sum, a chi-square, by less than `tolerance`. Returns the number
     of steps.
     """
     dot = camera.grid.dot
     downhill = camera.adjoint(weigh(scene.residuals))
-    downhill -= prior(scene.spectra)
-    if pull is not None:
-        downhill += pull
+    downhill -= prior(scene.spectra) if resistance is None else resistance
     direction = precondition(downhill)
     slope = dot(downhill, direction)
     for step in range(1, most_steps + 1):
@@ -72,8 +74,18 @@ def solve_sar(
     scene: Scene,
     tolerance: float,
     most_steps: int,
+    similar: Calibration | None = None,
 ) -> int:
-    """`solve` under the papers' prior, with their periodic Q as the preconditioner."""
+    """`solve` under the papers' prior, with their periodic Q as the preconditioner.
+
+    That of a `similar` calibration will do, and may be inverted already.
+    """
     prior = np.float32(calibration.alpha) * camera.grid.roughness
-    precondition = calibration.preconditioner(camera.grid).solve
+    precondition = (similar or calibration).shared(_periodic_posterior, camera.grid).solve
     return solve(camera, weigh, prior.__mul__, precondition, scene, tolerance, most_steps)
+
+
+def _periodic_posterior(calibration: Calibration, grid: Grid) -> Posterior:
+    """Q⁻¹ as it would be without borders, masks or warps."""
+    blocks = calibration.blocks(grid, any_phase=not calibration.motion.is_translation)
+    return blocks.posterior(calibration.alpha * grid.laplacian**2, calibration.betas, exact=False)

@@ -8,6 +8,7 @@ errors for a prior that varies from place to place, where the Fourier blocks no 
 import numpy as np
 
 from napari_srhyper.model.grid import Grid
+from napari_srhyper.restore.solver import Operator
 
 #: Natural logarithms of `level / density`, relative to the data's precision at frequency zero.
 LOG_RATIOS = np.linspace(-25, 30, 221)
@@ -36,7 +37,33 @@ class LocalModel:
         return np.exp(np.interp(-np.asarray(dof), -self._dof, self.log_ratios))
 
     def bands(self, ratios: np.ndarray) -> np.ndarray:
-        """Filters whose first j squares add up to the covariance at the j-th of falling `ratios`."""
-        covariances = 1 / (self.data + ratios.astype(np.float32)[:, None, None] * self.prior)
-        covariances[1:] -= covariances[:-1].copy()
-        return np.sqrt(np.maximum(covariances, 0))
+        """Filters whose first j squares sum to the covariance at the j-th of falling `ratios`."""
+        covariances = np.multiply.outer(ratios.astype(np.float32), self.prior)
+        covariances += self.data
+        np.reciprocal(covariances, out=covariances)
+        for j in range(len(ratios) - 1, 0, -1):
+            covariances[j] -= covariances[j - 1]
+        return np.sqrt(np.abs(covariances, out=covariances), out=covariances)
+
+    def preconditioner(self, density: np.ndarray, level: np.ndarray, seen: np.ndarray) -> Operator:
+        """Three frequency bands, each scaled by how soft the problem is there at each place."""
+        some = (slice(None, None, 2),) * 2
+        logs = np.log((level[some] / density[some])[seen[some]])
+        ratios = np.exp(np.linspace(np.percentile(logs, 70), np.percentile(logs, 0.03), 3))
+        bands = self.bands(ratios)
+        scales = [1 / (density + 2.5 / ratio * level) for ratio in ratios.tolist()]
+
+        def through(spectra: np.ndarray, band: np.ndarray, scale: np.ndarray) -> np.ndarray:
+            image = self.grid.image(spectra, band)
+            image *= scale
+            part = self.grid.spectrum(image)
+            part *= band
+            return part
+
+        def precondition(spectra: np.ndarray) -> np.ndarray:
+            total = through(spectra, bands[0], scales[0])
+            for band, scale in zip(bands[1:], scales[1:], strict=True):
+                total += through(spectra, band, scale)
+            return total
+
+        return precondition

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage, optimize, sparse
 
 from napari_srhyper.cancel import checkpoint
+from napari_srhyper.data.filters import median_of_frames, over_3x3, robust_sigma
+from napari_srhyper.data.patch import Patch
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.filters import median_of_frames, over_3x3, robust_sigma
-from napari_srhyper.estimate.patch import Patch
 from napari_srhyper.model.psf import PSF, GaussianPSF, MoffatPSF
 from napari_srhyper.model.sampled_psf import SampledPSF
 

@@ -1,0 +1,1 @@
+"""The frames as the solver sees them: read, screened, cut into patches and weighted."""

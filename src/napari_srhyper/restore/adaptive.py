@@ -1,0 +1,163 @@
+"""The adaptive prior: a smoothness for every place and direction, estimated from the data.
+
+Its energy is `sum strength_d(p) * bend_d(stretch(f))(p)²` over places p and four directions d. Each
+round updates the strengths as `fast_update` does alpha, degrees of freedom over roughness, but
+within small windows; the image is then solved again under that Gaussian prior.
+"""
+
+import numpy as np
+
+from napari_srhyper.data.calibration import Calibration
+from napari_srhyper.data.filters import over_3x3
+from napari_srhyper.data.weights import Follow
+from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
+from napari_srhyper.restore.local_model import LocalModel
+from napari_srhyper.restore.restoration import Restoration
+from napari_srhyper.restore.solver import solve
+from napari_srhyper.restore.stretch import Stretch, enlarged
+
+#: Rounds beyond the fewest run only while the last three needed over `EASY_STEPS` each.
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 6
+EASY_STEPS, MOST_STEPS = 4.5, 25
+#: The chi-square that a step must gain, for each input pixel.
+TOLERANCE = 0.04
+#: The prior is of fourth order at fine scales and of second order at coarse ones; see `bends`.
+SOFTNESS = 0.1
+#: Gaussian windows, in output pixels at factor 2: for strength, direction and surroundings.
+NEAR, DIRECTED, AROUND = 0.65, 1.2, 2.8
+#: The surroundings count as this many degrees of freedom per pixel in the near window.
+AROUND_DOF = 0.025
+#: Strengths that are fitted to the data they then smooth come out a little too low.
+CAUTION = 1.3
+#: The share of the roughness that every direction is granted.
+UNDIRECTED = 0.33
+#: Where there are no data, the density that keeps ratios finite.
+THINNEST = 0.05
+#: The output grid cannot hold all of a sharp edge. That leaves an error of this share of the
+#: local contrast, over the factor squared.
+MODEL_ERROR = 0.02
+#: Flux is conserved within a Gaussian of this sigma, in input pixels.
+FLUX_SCALE = 2.0
+
+
+class Adaptation:
+    """Turns a SAR restoration into the adaptive one, in place."""
+
+    def __init__(self, restoration: Restoration, alpha_scale: float) -> None:
+        self.restoration, self.alpha_scale = restoration, alpha_scale
+        calibration, patch, weights = (
+            restoration.calibration,
+            restoration.patch,
+            restoration.weights,
+        )
+        grid = self.grid = restoration.grid
+        self.even_weights, weights.follow = weights.values, Follow.FULLY
+        mean = patch.mean(weights.values)[0]
+        self.stretch = Stretch(mean, grid.factor)
+        contrast = over_3x3(np.maximum, mean) - over_3x3(np.minimum, mean)
+        weights.allow(patch.cells_of(MODEL_ERROR / grid.factor**2 * contrast) ** 2, calibration)
+        self._measure_density()
+        self.model, self.sar_dof = calibration.shared(_local_model, grid)
+        self.start_level = float(self.model.ratio_for(self.sar_dof))
+        #: The prior's strength on brightness itself, averaged over directions.
+        self.level = np.full(grid.fine_shape, self.start_level, np.float32)
+
+    @property
+    def dof(self) -> np.ndarray:
+        """Degrees of freedom per output pixel."""
+        return self.model.dof(self.level / self.density)
+
+    def estimate(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Update `level`. Returns the strengths, the stretch's slope and the stretched image."""
+        stretched, slope, below = self.stretch(self.grid.image(self.restoration.scene.spectra[0]))
+        energies = bends(stretched, SOFTNESS)[:, 1:-1, 1:-1]
+        near, directed, around = (
+            w * (self.grid.factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND)
+        )
+        energy, dof = energies.sum(0), self.dof
+        roughness = smoothed(energy, around) / smoothed(dof, around) * AROUND_DOF
+        roughness += smoothed(energy, near)
+        roughness /= smoothed(dof, near) + AROUND_DOF
+        strength = CAUTION * self.alpha_scale / (roughness + 1e-4 / self.start_level)
+        self.level = strength / smoothed(1 / slope, 1.5) ** 2
+        strengths = np.empty(energies.shape, np.float32)
+        for along, one in zip(strengths, energies, strict=True):
+            smoothed(one, directed, out=along)
+        scale = 4 * (1 - UNDIRECTED) / (strengths.sum(0) + 1e-25)
+        for along in strengths:
+            along *= scale
+            along += UNDIRECTED
+            along *= np.sqrt(along)
+            np.divide(strength, along, out=along)
+        return strengths, slope, stretched + below
+
+    def run(self) -> None:
+        weights, calibration = self.restoration.weights, self.restoration.calibration
+        steps: list[int] = []
+        for number in range(1, MOST_ROUNDS + 1):
+            steps.append(self._round(TOLERANCE if number <= FEWEST_ROUNDS else TOLERANCE / 2))
+            if number >= FEWEST_ROUNDS and np.mean(steps[-3:]) <= EASY_STEPS:
+                break
+            if number == 2 and (calibration.law is not None or weights.rejected.any()):
+                # This image predicts the sky with less noise, and the stars with less bias.
+                weights.review(calibration, self.restoration.scene.residuals)
+                self._measure_density()
+        self._restore_flux()
+
+    def _round(self, tolerance: float) -> int:
+        grid, restoration = self.grid, self.restoration
+        strengths, slope, stretched = self.estimate()
+        level = smoothed(strengths.sum(0) * (slope * slope / 4), 0.7)
+
+        def gradient(stretched: np.ndarray) -> np.ndarray:
+            return grid.spectrum(unbend(bends(stretched, SOFTNESS, strengths), SOFTNESS) * slope)[
+                None
+            ]
+
+        def prior(spectra: np.ndarray) -> np.ndarray:
+            image = grid.image(spectra[0])
+            image *= slope
+            return gradient(image)
+
+        return solve(
+            restoration.camera,
+            restoration.weights,
+            prior,
+            self.model.preconditioner(self.density, level, self.seen),
+            restoration.scene,
+            tolerance * np.prod(restoration.patch.windows.shape),
+            MOST_STEPS,
+            resistance=gradient(stretched),
+        )
+
+    def _measure_density(self) -> None:
+        restoration, factor = self.restoration, self.grid.factor
+        cells = restoration.patch.padded(restoration.weights.values.sum(1))[0]
+        cells /= restoration.calibration.betas.sum()
+        thinnest = THINNEST * float(np.median(cells[cells > 0])) if cells.any() else THINNEST
+        empty = cells == 0
+        #: The data's weight at each output pixel, relative to a typical one that all frames saw.
+        self.density = enlarged(cells + thinnest * np.maximum(empty, 1e-6), factor)
+        self.seen = (~empty | empty.all()).repeat(factor, 1).repeat(factor, 0)
+
+    def _restore_flux(self) -> None:
+        """Give back what the residuals hold at large scales, so that sums follow the frames.
+
+        Neither the stretch nor weights that depend on brightness conserve flux exactly.
+        """
+        patch, scene = self.restoration.patch, self.restoration.scene
+        weights = self.even_weights * ~self.restoration.weights.rejected
+        sums = patch.padded(np.einsum("wkyx,wkyx->wyx", weights, scene.residuals))[0]
+        totals = smoothed(patch.padded(weights.sum(1))[0], FLUX_SCALE)
+        missing = smoothed(sums, FLUX_SCALE) / (totals + 0.01 * weights.max() + 1e-30)
+        scene.spectra += self.grid.spectrum(enlarged(missing, self.grid.factor))
+        scene.residuals -= patch.cells_of(missing)
+
+
+def _local_model(calibration: Calibration, grid: Grid) -> tuple[LocalModel, float]:
+    """With the degrees of freedom per output pixel under one global smoothness."""
+    data = calibration.data_spectrum(grid)
+    response = bends_response(grid.fy[:, None] / grid.factor, grid.fx / grid.factor, SOFTNESS)
+    sar_dof = grid.mean(data / (data + calibration.alpha * grid.roughness + 1e-30))
+    return LocalModel(grid, data, response), float(sar_dof)
