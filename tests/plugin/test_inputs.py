@@ -93,7 +93,7 @@ def test_wrong_fields_are_named_and_keep_what_was_typed(viewer, dock, press):
         (settings.psf.kind, psf_form.LAYER, "'PSF layer'"),
         (settings.frames.saturation, "4,095", "not '4,095'"),
         (settings.frames.exclude, "5-2", "'5-2' is not a frame"),
-        (settings.frames.exclude, "8", "does not exist"),
+        (settings.frames.exclude, "8", "no excluded frame"),
         (settings.frames.window_length, "9", "from 2 to 8"),
         (settings.model.fill_factor, "2", "at most 1"),
     ):

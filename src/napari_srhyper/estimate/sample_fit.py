@@ -158,8 +158,13 @@ class SampleFit:
         before, grid, interior = self.calibration, self.patch.grid, self.interior()
         counted = self.weights.counted * interior[:, None]
         pixels = counted.sum((0, 2, 3), float)
-        counted *= self.weights(self.scene.residuals)
-        misfits = np.einsum("wkyx,wkyx->k", counted, self.scene.residuals) * before.variances
+        counted *= np.square(self.scene.residuals)
+        misfits = np.einsum("wkyx,wkyx->k", counted, self.weights.values)
+        if before.law is not None:
+            # A few bright pixels hold most of the misfit, so frames are compared under the law.
+            evenly = np.einsum("wkyx,wkyx->k", counted, self.weights.precision)
+            misfits = evenly * misfits.sum() / (evenly.sum() + 1e-30)
+        misfits = misfits * before.variances
         small = grid_of(TRACE_SHAPE, grid.factor)
         betas = before.betas * np.maximum(pixels / max(interior.sum(), 1e-9), 1e-6)
         blocks = before.blocks(small)

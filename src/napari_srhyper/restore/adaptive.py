@@ -12,6 +12,7 @@ from napari_srhyper.data.filters import over_3x3
 from napari_srhyper.data.weights import Follow
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
+from napari_srhyper.restore.flux import REACH, settle_flux
 from napari_srhyper.restore.local_model import LocalModel
 from napari_srhyper.restore.restoration import Restoration
 from napari_srhyper.restore.solver import solve
@@ -37,8 +38,6 @@ THINNEST = 0.05
 #: The output grid cannot hold all of a sharp edge. That leaves an error of this share of the
 #: local contrast, over the factor squared.
 MODEL_ERROR = 0.02
-#: Flux is conserved within a Gaussian of this sigma, in input pixels.
-FLUX_SCALE = 2.0
 
 
 class Adaptation:
@@ -76,10 +75,10 @@ class Adaptation:
             w * (self.grid.factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND)
         )
         energy, dof = energies.sum(0), self.dof
-        roughness = smoothed(energy, around) / smoothed(dof, around) * AROUND_DOF
-        roughness += smoothed(energy, near)
+        surroundings = smoothed(energy, around) / smoothed(dof, around)
+        roughness = smoothed(energy, near) + AROUND_DOF * surroundings
         roughness /= smoothed(dof, near) + AROUND_DOF
-        strength = CAUTION * self.alpha_scale / (roughness + 1e-4 / self.start_level)
+        strength = CAUTION * self.alpha_scale / (roughness + 1e-10 / self.start_level)
         self.level = strength / smoothed(1 / slope, 1.5) ** 2
         strengths = np.empty(energies.shape, np.float32)
         for along, one in zip(strengths, energies, strict=True):
@@ -103,7 +102,7 @@ class Adaptation:
                 # This image predicts the sky with less noise, and the stars with less bias.
                 weights.review(calibration, self.restoration.scene.residuals)
                 self._measure_density()
-        self._restore_flux()
+        self._settle_flux()
 
     def _round(self, tolerance: float) -> int:
         grid, restoration = self.grid, self.restoration
@@ -141,18 +140,14 @@ class Adaptation:
         self.density = enlarged(cells + thinnest * np.maximum(empty, 1e-6), factor)
         self.seen = (~empty | empty.all()).repeat(factor, 1).repeat(factor, 0)
 
-    def _restore_flux(self) -> None:
-        """Give back what the residuals hold at large scales, so that sums follow the frames.
-
-        Neither the stretch nor weights that depend on brightness conserve flux exactly.
-        """
+    def _settle_flux(self) -> None:
         patch, scene = self.restoration.patch, self.restoration.scene
         weights = self.even_weights * ~self.restoration.weights.rejected
         sums = patch.padded(np.einsum("wkyx,wkyx->wyx", weights, scene.residuals))[0]
-        totals = smoothed(patch.padded(weights.sum(1))[0], FLUX_SCALE)
-        missing = smoothed(sums, FLUX_SCALE) / (totals + 0.01 * weights.max() + 1e-30)
-        scene.spectra += self.grid.spectrum(enlarged(missing, self.grid.factor))
-        scene.residuals -= patch.cells_of(missing)
+        totals = smoothed(patch.padded(weights.sum(1))[0], REACH) + 0.01 * weights.max() + 1e-30
+        image = self.grid.image(scene.spectra[0])
+        settle_flux(image, sums / totals, self.stretch, self.grid.factor)
+        scene.spectra = self.grid.spectrum(image[None])
 
 
 def _local_model(calibration: Calibration, grid: Grid) -> tuple[LocalModel, float]:

@@ -12,6 +12,7 @@ from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid
 
 Operator = Callable[[np.ndarray], np.ndarray]
+SHORT_STEP = 0.3
 
 
 @dataclass
@@ -55,7 +56,8 @@ def solve(
         scene.spectra += length * direction
         change *= length
         scene.residuals -= change
-        if length * slope < tolerance or step == most_steps:
+        # A short step means that the direction was poor, not that the minimum is near.
+        if max(length, SHORT_STEP) * slope < tolerance or step == most_steps:
             return step
         bend += camera.adjoint(weighted)
         bend *= length

@@ -9,8 +9,8 @@ import numpy as np
 from napari_srhyper.data.filters import despiked, over_3x3
 from napari_srhyper.model.stencils import smoothed
 
-#: Steps of the filters that find the sky and the dips below it: about 15 input pixels across.
-STEPS = (1, 2, 4)
+#: Steps of the filters that find the sky and the dips below it: 15 and 31 input pixels across.
+STEPS, WIDE_STEPS = (1, 2, 4), (8,)
 #: The scale follows brightness to this power, from `KNEE` dips above the sky.
 POWER = 1 / 3
 KNEE = 3.0
@@ -27,11 +27,13 @@ class Stretch:
     """Made from the aligned mean, which has no rings."""
 
     def __init__(self, mean: np.ndarray, factor: int) -> None:
-        sky, darkest = despiked(mean, STEPS), mean
-        for step in STEPS:
-            darkest = over_3x3(np.minimum, darkest, step)
-        self.sky = enlarged(smoothed(sky, 2), factor)
-        self.span = KNEE * (enlarged(smoothed(sky - darkest, 2), factor) + 1e-4)
+        sky, dip = _sky_and_dip(mean, mean, STEPS)
+        wide_sky, wide_dip = _sky_and_dip(sky, sky - dip, WIDE_STEPS)
+        # In a crowded place the nearby sky is not the true one.
+        floor = np.maximum(sky - FLOOR * dip, wide_sky - FLOOR * wide_dip)
+        self.sky, dip, self.floor = (enlarged(smoothed(a, 2), factor) for a in (sky, dip, floor))
+        self.span = KNEE * (dip + 1e-4)
+        self.lowest = 1 + np.clip((self.floor - self.sky) / self.span, -FLOOR / KNEE, 0)
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`image` on this scale, cut off at the floor; the slope; and the part that was cut off.
@@ -41,9 +43,18 @@ class Stretch:
         height = image - self.sky
         height /= self.span
         height += 1
-        kept = np.maximum(height, 1 - FLOOR / KNEE)
+        kept = np.maximum(height, self.lowest)
         root = np.exp(np.log(kept) * POWER)
         slope = root / kept
         height -= kept
         height *= self.span * slope
         return self.sky + self.span * ((root - 1) * (1 / POWER)), slope, height
+
+
+def _sky_and_dip(
+    levels: np.ndarray, darkest: np.ndarray, steps: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    sky = despiked(levels, steps)
+    for step in steps:
+        darkest = over_3x3(np.minimum, darkest, step)
+    return sky, sky - darkest
