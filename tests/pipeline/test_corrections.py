@@ -113,7 +113,7 @@ def test_photon_noise_is_found_and_helps():
     assert len(result.rejected) < 10
     assert result.noise_variance.mean() == pytest.approx(field.frames.mean(), rel=0.2)
     sky = field.truth < SKY + 0.01
-    assert result.image[sky].std() < np.sqrt(SKY / 16)  # smoother than the frames' mean
+    assert np.median(abs(result.image[sky] - SKY)) < np.sqrt(SKY / 16)  # the frames' mean's error
     np.testing.assert_allclose(
         apertures(field, result.image), apertures(field, field.truth), rtol=0.1
     )

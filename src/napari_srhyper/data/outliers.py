@@ -34,9 +34,12 @@ def far_outside(patch: Patch, precision: np.ndarray) -> np.ndarray:
     high = median_of_frames(over_3x3(np.maximum, np.where(valid, values, -np.inf)), seen)
     low = median_of_frames(over_3x3(np.minimum, np.where(valid, values, np.inf)), seen)
     judged = seen.sum(1) >= FEWEST_FRAMES
-    limit = np.where(
-        judged, 3.5 * (high - low) + robust_sigma((high - low)[judged]), np.float32(1e15)
-    )
+    high, low = np.where(judged, high, -np.inf), np.where(judged, low, np.inf)
+    for _ in range(2):  # at the edge of the data, nearby cells speak for those that few frames saw
+        high = np.where(judged, high, over_3x3(np.maximum, high))
+        low = np.where(judged, low, over_3x3(np.minimum, low))
+    high, low = np.where(high >= low, [high, low], np.float32([1e15, -1e15])[:, None, None, None])
+    limit = 3.5 * (high - low) + robust_sigma((high - low)[judged])
     beyond = abs(patch.values - ((high + low) / 2)[:, None]) - limit[:, None]
     return beyond * np.sqrt(precision) > SIGMAS
 

@@ -98,6 +98,8 @@ class Weights:
         if self.find_outliers:
             precision = _sharpened(precision, calibration.variances, residuals)
             self.rejected = contradicted(self.patch, residuals, precision, before) & self.sound
+            if before.any():  # where too few frames can contradict a pixel, the screening stands
+                self.rejected |= before & (self.patch.valid.sum(1, keepdims=True) < FEWEST_FRAMES)
         changed = int(np.count_nonzero(before != self.rejected))
         if changed or calibration.law is not None:
             self.refresh(calibration)

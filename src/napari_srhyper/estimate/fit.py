@@ -50,6 +50,9 @@ def converge(
             complete = not _extend(fit, findings, allowed)
         settled = moved < 0.003 and changed < 0.03
         if complete and (settled or number % 8 == 7):
+            if "bad_frames" in allowed and _drop_bad_frames(fit, findings):
+                complete = False
+                continue
             if not (needless := _prune(fit, findings)) and settled:
                 break
             allowed = set(allowed) - needless

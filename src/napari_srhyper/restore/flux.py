@@ -27,8 +27,7 @@ def settle_flux(image: np.ndarray, missing: np.ndarray, stretch: Stretch, factor
 
     light, dips = np.maximum(image - stretch.sky, 0), np.maximum(stretch.floor - image, 0)
     near_light, near_dips = (smoothed(binned(a, factor), REACH) for a in (light, dips))
-    spans = smoothed(binned(stretch.span, factor), REACH)
-    dips *= enlarged(near_light > RING_RATIO * near_dips + spans)
+    dips *= enlarged(near_light > RING_RATIO * near_dips)
     lobes = np.minimum(light, LOBE_RATIO * smoothed(dips, 1.0))  # the rings' bright halves go too
     light -= lobes
     dips -= lobes
