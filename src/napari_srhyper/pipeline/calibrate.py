@@ -13,6 +13,7 @@ from napari_srhyper.data.screening import find_saturation, screen
 from napari_srhyper.errors import InputError
 from napari_srhyper.estimate.alignment import align
 from napari_srhyper.estimate.fit import PATTERNED, Findings, converge
+from napari_srhyper.estimate.polish import polish
 from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.measure.hidden_detail import hidden_detail
 from napari_srhyper.model.motion import Motion, lattice
@@ -104,6 +105,8 @@ def _calibrate(inputs: Inputs, frames: Frames, indices: np.ndarray, register: bo
     psfs = tuple(inputs.psfs[k] for k in indices)
     plain = Calibration.plain(indices, settings.factor, settings.fill_factor, psfs, motion)
     fit, findings = _fit(frames, plain, in_scaled_units(inputs.given, frames), free, allowed, start)
+    if settings.method == "adaptive":
+        polish(fit, findings.free)
     left_out |= {k: reason for k, (reason, _) in findings.dropped.items()}
 
     final = fit.calibration

@@ -95,7 +95,7 @@ class Adaptation:
         weights, calibration = self.restoration.weights, self.restoration.calibration
         steps: list[int] = []
         for number in range(1, MOST_ROUNDS + 1):
-            steps.append(self._round(TOLERANCE if number <= FEWEST_ROUNDS else TOLERANCE / 2))
+            steps.append(self._round(TOLERANCE if number <= FEWEST_ROUNDS else TOLERANCE / 10))
             if number >= FEWEST_ROUNDS and np.mean(steps[-3:]) <= EASY_STEPS:
                 break
             if number == 2 and (calibration.law is not None or weights.rejected.any()):
