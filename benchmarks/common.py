@@ -1,0 +1,75 @@
+"""Scenes, bursts and timing for the benchmarks. The camera is the tests' own simulator."""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from skimage import color, data
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from simulated import MARGIN, simulate
+
+
+def star_field(size=512, seed=7):
+    rng, count = np.random.default_rng(seed), size * size // 900
+    sky = np.zeros((size, size))
+    sky[tuple(rng.integers(0, size, (2, count)))] = 200 * np.minimum(1 + rng.pareto(1.3, count), 80)
+    return ndimage.gaussian_filter(sky, 1.7) + 10
+
+
+def filaments(size=512, seed=7):
+    rng, image = np.random.default_rng(seed), np.zeros((size, size))
+    for _ in range(size // 12):
+        heading = rng.uniform(0, 7) + ndimage.gaussian_filter(rng.normal(0, 0.06, 1200), 30).cumsum()
+        path = rng.uniform(0, size, (2, 1)) + np.cumsum([np.sin(heading), np.cos(heading)], 1) / 3
+        np.add.at(image, tuple(path.astype(int) % size), rng.uniform(30, 100))
+    return ndimage.gaussian_filter(image, 1.5) + 10
+
+
+def scenes():
+    """None of these was used to set the method's constants."""
+    found = {
+        "coffee": color.rgb2gray(data.coffee()) * 255,
+        "coins": data.coins(),
+        "gravel": data.gravel(),
+        "moon": data.moon(),
+        "page": data.page(),
+        "retina": color.rgb2gray(data.retina())[400:, 300:] * 255,
+        "filaments": filaments(),
+        "stars": star_field(),
+    }
+    return {name: scene[:512, :512].astype(float) for name, scene in found.items()}
+
+
+def large_burst(factor, count, shape, **options):
+    """A photograph, mirrored to any size, under a texture that does not repeat."""
+    size = [(n + 2 * MARGIN) * 2 * factor for n in shape]
+    scene = np.pad(data.coins().astype(float), [(0, n) for n in size], "symmetric")
+    texture = np.random.default_rng(0).normal(0, 25, [n // 16 + 2 for n in size])
+    scene = sum(part[: size[0], : size[1]] for part in (scene, ndimage.zoom(texture, 16, order=1)))
+    burst = simulate(scene.astype("f4"), factor, count, **{"fwhm": 0.7} | options)
+    burst.frames = burst.frames.astype("f4")
+    return burst
+
+
+def seconds(work):
+    """The best of three runs, or of two long ones."""
+    times = []
+    while len(times) < (2 if times and min(times) > 3 else 3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def row(*cells):
+    """One line of a Markdown table."""
+    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
