@@ -22,7 +22,9 @@ def star_field(size=512, seed=7):
 def filaments(size=512, seed=7):
     rng, image = np.random.default_rng(seed), np.zeros((size, size))
     for _ in range(size // 12):
-        heading = rng.uniform(0, 7) + ndimage.gaussian_filter(rng.normal(0, 0.06, 1200), 30).cumsum()
+        heading = (
+            rng.uniform(0, 7) + ndimage.gaussian_filter(rng.normal(0, 0.06, 1200), 30).cumsum()
+        )
         path = rng.uniform(0, size, (2, 1)) + np.cumsum([np.sin(heading), np.cos(heading)], 1) / 3
         np.add.at(image, tuple(path.astype(int) % size), rng.uniform(30, 100))
     return ndimage.gaussian_filter(image, 1.5) + 10
@@ -66,7 +68,12 @@ def seconds(work):
 
 def row(*cells):
     """One line of a Markdown table."""
-    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+    print(
+        "|",
+        " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
 
 
 def header(*names):

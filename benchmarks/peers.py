@@ -18,10 +18,14 @@ def register(frames):
     stop, shifts = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-7), []
     frames = frames.astype("f4", copy=False)
     for frame, softened in zip(frames, tapered, strict=True):
-        dy, dx = phase_cross_correlation(tapered[0], softened, upsample_factor=100, normalization=None)[0]
+        dy, dx = phase_cross_correlation(
+            tapered[0], softened, upsample_factor=100, normalization=None
+        )[0]
         warp = np.float32([[1, 0, -dx], [0, 1, -dy]])
         with contextlib.suppress(cv2.error):
-            warp = cv2.findTransformECC(frames[0], frame, warp, cv2.MOTION_TRANSLATION, stop, None, 3)[1]
+            warp = cv2.findTransformECC(
+                frames[0], frame, warp, cv2.MOTION_TRANSLATION, stop, None, 3
+            )[1]
         shifts.append(-warp[::-1, 2])
     return np.array(shifts, float)
 
@@ -32,14 +36,18 @@ def drizzle(frames, shifts, factor, pixfrac=0.7):
     centres = (np.dstack(np.indices(frames.shape[1:])[::-1]) + 0.5) * factor - 0.5
     for frame, shift in zip(frames.astype("f4", copy=False), shifts, strict=True):
         places = centres + shift[::-1] * factor
-        canvas.add_image(frame, exptime=1, pixmap=places, pixfrac=pixfrac, pixel_scale_ratio=1 / factor)
+        canvas.add_image(
+            frame, exptime=1, pixmap=places, pixfrac=pixfrac, pixel_scale_ratio=1 / factor
+        )
     return canvas.out_img
 
 
 def deconvolve(method, image, burst, pixfrac, *arguments, **options):
     """With the true optics, sensor pixel and drizzle drop as the kernel."""
     f = fft.fftfreq(33) * burst.factor
-    response = np.exp(-2 * (np.pi * burst.fwhm / 2.3548 * f) ** 2) * np.sinc(f) * np.sinc(pixfrac * f)
+    response = (
+        np.exp(-2 * (np.pi * burst.fwhm / 2.3548 * f) ** 2) * np.sinc(f) * np.sinc(pixfrac * f)
+    )
     kernel = fft.fftshift(fft.ifft2(np.outer(response, response)).real)
     if method is restoration.richardson_lucy:
         kernel = kernel.clip(0)
@@ -58,10 +66,14 @@ def tuned(burst):
     """Drizzle's images, and their deconvolutions over a range of settings."""
     floor, drizzled, deconvolved = np.percentile(burst.frames, 0.1), [], []
     for pixfrac in (0.3, 0.5, 0.7, 1.0):
-        drizzled.append(image := drizzle(burst.frames, burst.shifts, burst.factor, pixfrac).astype(float))
+        drizzled.append(
+            image := drizzle(burst.frames, burst.shifts, burst.factor, pixfrac).astype(float)
+        )
         for balance in np.logspace(-5, 1, 13):
             deconvolved.append(deconvolve(restoration.wiener, image, burst, pixfrac, balance))
         light = (image - floor).clip(1e-6)
         for steps in (2, 5, 15, 45) if pixfrac >= 0.7 else ():
-            deconvolved.append(floor + deconvolve(restoration.richardson_lucy, light, burst, pixfrac, steps))
+            deconvolved.append(
+                floor + deconvolve(restoration.richardson_lucy, light, burst, pixfrac, steps)
+            )
     return drizzled, deconvolved

@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 from functools import partial
 
@@ -24,7 +23,9 @@ CAMERAS = [(2, 8, 0.8, 30), (3, 12, 0.7, 20), (4, 24, 0.7, 35)]
 
 
 def quality():
-    header("Scene", "Adaptive", "SAR", "Drizzle", "Automatic", "Tuned", "Gain over tuned", "95% band")
+    header(
+        "Scene", "Adaptive", "SAR", "Drizzle", "Automatic", "Tuned", "Gain over tuned", "95% band"
+    )
     rows = []
     for name, scene in scenes().items():
         scores = []
@@ -43,7 +44,12 @@ def quality():
 
 def speed():
     header("Factor, frames", "SAR", "Drizzle", "Ratio", "Default", "Pipeline", "Ratio")
-    for factor, count, *shape in [(4, 16, 64, 64), (2, 8, 1021, 1034), (4, 16, 512, 512), (3, 60, 250, 300)]:
+    for factor, count, *shape in [
+        (4, 16, 64, 64),
+        (2, 8, 1021, 1034),
+        (4, 16, 512, 512),
+        (3, 60, 250, 300),
+    ]:
         b = large_burst(factor, count, shape)
         sar = seconds(partial(b.run, shifts=b.shifts, method="sar"))
         drizzle = seconds(partial(peers.drizzle, b.frames, b.shifts, factor))
@@ -102,13 +108,23 @@ def start_up():
         row("`srhyper --help`", seconds(partial(subprocess.check_output, [*command, "--help"])))
         frames = large_burst(2, 8, (3001, 3011)).frames
         tifffile.imwrite(f"{folder}/frames.tif", frames, metadata={"axes": "TYX"})
-        sr.reconstruct(frames[:, :100, :100])
-        start = time.perf_counter()
-        sr.reconstruct(frames)
-        row("8 frames of 3001 x 3011, function", time.perf_counter() - start)
-        start = time.perf_counter()
-        subprocess.run([*command, f"{folder}/frames.tif", "-o", f"{folder}/out.tif"], check=True, capture_output=True)
-        row("The same, command line", time.perf_counter() - start)
+        script = (
+            "import napari_srhyper as sr, tifffile; sr.reconstruct(tifffile.imread('frames.tif'))"
+        )
+        for name, call in {
+            "8 frames of 3001 x 3011, from a Python script": [sys.executable, "-c", script],
+            "The same from the command line, saved": [
+                *command,
+                "frames.tif",
+                "-o",
+                "out.tif",
+                "--overwrite",
+            ],
+        }.items():
+            row(
+                name,
+                seconds(partial(subprocess.run, call, cwd=folder, check=True, capture_output=True)),
+            )
 
 
 PARTS = {part.__name__: part for part in (quality, speed, features, scaling, start_up)}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from napari_srhyper.data.filters import over_3x3
 
@@ -63,7 +62,7 @@ def fit_noise_law(
     trust, certainty = (1 / np.sqrt(2 / counts[full] + floor**2) for floor in (0.1, 0.03))
     fitted = means = means / np.average(means, weights=counts[full])
     for _ in range(5):
-        terms = nnls(design * (trust / fitted)[:, None], means * trust / fitted)[0]
+        terms = _non_negative_fit(design * (trust / fitted)[:, None], means * trust / fitted)
         terms[0] = max(terms[0], 0.1 * means.min())
         fitted = design @ terms
     flat_misfit, misfit = (np.sum((certainty * np.log(means / m)) ** 2) for m in (1, fitted))
@@ -73,3 +72,11 @@ def fit_noise_law(
         terms[0] + terms[1] * level + terms[2] * peak**2, weights=shares.take(chosen)
     )
     return NoiseLaw(dark, *(terms / span ** np.arange(3)).tolist())
+
+
+def _non_negative_fit(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Least squares without negative terms. SciPy's would add a quarter second to every start."""
+    kept = np.ones(design.shape[1], bool)
+    while (terms := np.linalg.lstsq(design * kept, target)[0] * kept).min() < 0:
+        kept[terms.argmin()] = False
+    return terms

@@ -95,6 +95,11 @@ class Motion:
 
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         """Where `(n, 2)` or `(frame, n, 2)` frame points land: `(frame, n, 2)`."""
+        if self.coefficients.shape[2] <= 3:
+            linear, centre = self.linear, (np.array(self.shape) - 1) / 2
+            return (
+                points @ linear.swapaxes(1, 2) + (self.shifts + centre - linear @ centre)[:, None]
+            )
         basis = terms(points, self.shape, self.coefficients.shape[2])
         return points + basis @ self.coefficients.transpose(0, 2, 1)
 
@@ -120,8 +125,12 @@ class Motion:
 def terms(points: np.ndarray, shape: Shape, count: int) -> np.ndarray:
     """The first `count` monomials at `(..., 2)` frame points: `(..., count)`."""
     scaled = (points - (np.array(shape) - 1) / 2) / (max(shape) / 2)
-    y, x = scaled[..., 0], scaled[..., 1]
-    return np.stack([y ** int(i) * x ** int(j) for i, j in POWERS[:count]], axis=-1)
+    columns = np.ones((count, *scaled.shape[:-1]))
+    for column, powers in zip(columns, POWERS.tolist(), strict=False):
+        for axis in (0, 1):
+            for _ in range(powers[axis]):
+                column *= scaled[..., axis]
+    return np.moveaxis(columns, 0, -1)
 
 
 def lattice(shape: Shape, count: int = 9) -> np.ndarray:

@@ -24,7 +24,8 @@ from napari_srhyper.restore.hyperparameters import Constraints
 
 #: Input pixels of each frame in the sample, with and without shifts to estimate.
 CELLS_TO_REGISTER, CELLS_OTHERWISE = 96**2, 72**2
-MOST_SAMPLES = 4_000_000
+#: Limits on the sample's output pixels, and on its pixels in all frames together.
+SAMPLE_PIXELS, MOST_SAMPLES = 200_000, 5_000_000
 #: A sample that leaves the shifts less certain than this, in input pixels, is enlarged.
 SHIFT_ERROR = 0.03
 
@@ -156,6 +157,7 @@ def _fit(
         return fit, converge(fit, free, allowed, start.is_translation)
 
     cells = CELLS_TO_REGISTER if free else CELLS_OTHERWISE
+    cells = min(cells, SAMPLE_PIXELS // plain.factor**2, max(most // 4, 40**2))
     cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
     fit, findings = attempt(cells)
     shortfall = max(fit.errors.get("shifts", [0])) / SHIFT_ERROR

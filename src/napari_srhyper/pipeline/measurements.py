@@ -14,7 +14,6 @@ from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
-from napari_srhyper.measure.star_psf import measure_psf
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.calibrate import (
     CELLS_TO_REGISTER,
@@ -51,6 +50,8 @@ def _windows(found: Calibrated, cells: int) -> Windows:
 
 
 def _from_stars(inputs: Inputs, found: Calibrated) -> tuple[PSF | None, str]:
+    from napari_srhyper.measure.star_psf import measure_psf  # its optimiser is slow to import
+
     calibration = found.calibration
     # Frames are blurred relative to the typical one, so that is where the PSF is measured.
     typical = np.argsort(abs(calibration.extra_blur).sum(1))[

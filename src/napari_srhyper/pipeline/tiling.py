@@ -56,7 +56,10 @@ def tiles_of(
     origin: tuple[int, int], shape: tuple[int, int], calibration: Calibration
 ) -> list[Tile]:
     blur, margin = influence(calibration)
-    side = min(TILE_SIDE // calibration.factor, math.isqrt(TILE_SAMPLES // len(calibration)))
+    # A tile's work takes some 50 times its image's memory, so small jobs get smaller tiles.
+    job = math.prod(shape) * (calibration.factor**2 + len(calibration))
+    side = min(max(math.isqrt(job // 16), TILE_SIDE // 2), TILE_SIDE) // calibration.factor
+    side = min(side, math.isqrt(TILE_SAMPLES // len(calibration)))
     side, rim = max(side, 4 * margin), RIM + blur
     fewest = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
 
