@@ -81,7 +81,8 @@ def contradicted(
     apart, judged = apart[:, 0].T, valid.sum(0).T >= FEWEST_FRAMES
     scale = np.sqrt(precision[w, :, y, x]) * judged
     # Where the frames agree with each other, it is the image that is wrong.
-    scale *= 0.5 * apart < deviations(patch.values)[:, 0].T
+    unlike = deviations(patch.values)[:, 0].T
+    scale *= unlike > 0.5 * apart
     scores = (apart - np.maximum(4 * scatter, CONTRAST * contrast)) * scale
     found[w, :, y, x] = (scores > RIM_SIGMAS) & (apart * scale > SIGMAS)
     if (held := found & rejected).any():
@@ -89,6 +90,11 @@ def contradicted(
         found[w, :, y, x] |= (
             rim & (apart * scale > RIM_SIGMAS) & over_3x3(np.logical_or, held)[w, :, y, x]
         )
+        # On a star the image hides an outlier, but its height still matches that of its other part.
+        heights = np.zeros(residuals.shape, np.float32)
+        heights[w, :, y, x] = unlike * held[w, :, y, x]
+        beside = over_3x3(np.maximum, heights)[w, :, y, x]
+        found[w, :, y, x] |= (unlike > 0.7 * beside) & (beside * scale > 4 * SIGMAS)
         # Where a trail crosses a star it cannot be seen, but it is known to be there.
         found[w, :, y, x] |= over_3x3(np.add, held.view(np.uint8))[w, :, y, x] >= 4
     return found

@@ -135,7 +135,8 @@ def _drop_bad_frames(fit: SampleFit, findings: Findings) -> bool:
             (calibration.gains < 0.2 * np.median(calibration.gains)) & (noise > 10),
             # A blurred frame still helps if the blur explains it and its noise is the camera's.
             (blur > max(0.5, 5 * robust_sigma(blur))) & ((abs(np.log(noise)) > 0.5) | (blur > 2)),
-            (noise > 3) & (fit.patterned() > PATTERNED),
+            # With few frames to spare, any of them could be blamed for a misfit.
+            (noise > 3) & (fit.patterned() > PATTERNED) & (calibration.leverage < 0.5),
         ],
         [
             "shows little or none of the scene",

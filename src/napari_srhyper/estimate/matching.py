@@ -29,7 +29,7 @@ class Features:
     def of(cls, image: np.ndarray) -> "Features":
         # A bright spot in the background would leave a dark box that counts for more than it.
         detail = image - ndimage.uniform_filter(despiked(image, (2,)), BACKGROUND)
-        detail = np.arcsinh(detail / np.float32(4 * robust_sigma(detail) + 1e-12))
+        detail = np.tanh(detail / np.float32(4 * robust_sigma(detail) + 1e-12))
         smooth = ndimage.gaussian_filter(detail, SMOOTHING, truncate=2.5)
         kept = float(smooth.var() / (detail.var() + 1e-30))
         # White noise keeps 0.12 times as much of its variance as it loses.

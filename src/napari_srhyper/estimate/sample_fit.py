@@ -13,7 +13,7 @@ from napari_srhyper.data.patch import Patch, Windows, per_frame
 from napari_srhyper.data.weights import Follow, Weights
 from napari_srhyper.estimate.frame_terms import STEP_SIZES, FrameTerms
 from napari_srhyper.estimate.levels import rough_levels
-from napari_srhyper.model.grid import grid_of
+from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.restore.hyperparameters import (
     SMALLEST_VARIANCE,
     Constraints,
@@ -26,6 +26,8 @@ from napari_srhyper.restore.solver import Scene, solve_sar
 TRACE_SHAPE = (24, 24)
 #: When the image follows this much of every pixel, the noise cannot be shown to be any lower.
 FULL_LEVERAGE = 0.95
+#: As a share of the scene's standard deviation.
+NEGLIGIBLE_MISFIT = 0.015
 
 
 class SampleFit:
@@ -212,11 +214,34 @@ class SampleFit:
             self.weights.refresh(self.calibration)
 
     def patterned(self) -> np.ndarray:
-        """Each frame's correlation between neighbouring residuals: near zero or below for noise."""
+        """How much more each frame's neighbouring residuals correlate than those of noise would.
+
+        Zero where the misfit is too small beside the scene to matter.
+        """
         scaled = np.clip(self.scene.residuals * np.sqrt(self.weights.values), -5, 5)
         pairs = (scaled[..., 1:], scaled[..., :-1]), (scaled[..., 1:, :], scaled[..., :-1, :])
         together = sum(np.einsum("wkyx,wkyx->k", a, b) for a, b in pairs) / 2
-        return together / (np.einsum("wkyx,wkyx->k", scaled, scaled) + 1e-9)
+        found = together / (np.einsum("wkyx,wkyx->k", scaled, scaled) + 1e-9)
+        # Few frames leave residuals only at low frequencies, where they overdetermine the image.
+        grid, resolved = self.resolved()
+        cosines = (np.cos(2 * np.pi * grid.fy)[:, None] + np.cos(2 * np.pi * grid.fx)) / 2
+        spare = len(self.calibration) / grid.factor**2 - grid.mean(resolved)
+        expected = max(-grid.mean(resolved * cosines) / max(spare, 1e-9), 0)
+        spread = (
+            self.patch.values[:, 0][self.patch.valid[:, 0]].var()
+            if self.patch.valid[:, 0].any()
+            else 0
+        )
+        return (found - expected) * (self.calibration.variances > NEGLIGIBLE_MISFIT**2 * spread)
+
+    def resolved(self) -> tuple[Grid, np.ndarray]:
+        """A small grid, and the share of each of its frequencies that the frames determine."""
+        calibration = self.calibration
+        grid = grid_of(TRACE_SHAPE, calibration.factor)
+        prior = calibration.alpha * grid.laplacian**2
+        return grid, 1 - prior * calibration.blocks(grid).posterior(
+            prior, calibration.betas
+        ).variances()
 
     def aliased(self) -> bool:
         """Whether the image has more power than noise gives it beyond the frames' sampling."""

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from napari_srhyper.estimate.sample_fit import TRACE_SHAPE, SampleFit
-from napari_srhyper.model.grid import Grid, grid_of
+from napari_srhyper.estimate.sample_fit import SampleFit
+from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.psf import PSF, GaussianPSF
 
 #: In input pixels. Beyond these a blur cannot be told from a smooth scene.
@@ -43,11 +43,9 @@ def _slope(fit: SampleFit) -> tuple[float, float]:
     def sensitivity(grid: Grid) -> np.ndarray:
         return -2 * np.pi**2 * (grid.fy[:, None] ** 2 + grid.fx**2)
 
-    calibration, grid, interior = fit.calibration, fit.patch.grid, fit.interior()
+    grid, interior = fit.patch.grid, fit.interior()
     change = fit.camera.forward(fit.scene.spectra * sensitivity(grid).astype(np.float32))
     fits_better = np.einsum("wkyx,wkyx,wyx->", change, fit.weights(fit.scene.residuals), interior)
-    small = grid_of(TRACE_SHAPE, grid.factor)
-    prior = calibration.alpha * small.laplacian**2
-    resolved = 1 - prior * calibration.blocks(small).posterior(prior, calibration.betas).variances()
+    small, resolved = fit.resolved()
     log_determinant = small.mean(resolved * sensitivity(small)) * interior.sum() * grid.factor**2
     return float(fits_better - log_determinant), float(small.mean(resolved)) * grid.factor**2

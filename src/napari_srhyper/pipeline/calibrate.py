@@ -180,7 +180,8 @@ def _checked_against_registration(
     corners = lattice(frames.shape, 2)
     error = abs(ours.motion.to_grid(corners) - inputs.motion[ours.indices].to_grid(corners)).max()
     noise, noise_before = (np.mean(np.log(c.variances * c.gains**2)) for c in (ours, theirs))
-    if error > 0.1 and (noise < noise_before - 0.2 or len(ours) > len(theirs)):
+    by_overfitting = 0.2 / (1 - min(ours.leverage, 0.7)) ** 2
+    if error > 0.1 and (noise < noise_before - by_overfitting or len(ours) > len(theirs)):
         found.notes.append(notes.corrected_positions(error))
         return found
     return given

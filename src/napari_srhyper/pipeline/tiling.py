@@ -49,7 +49,7 @@ def influence(calibration: Calibration) -> tuple[int, int]:
     shares = data / (data + calibration.alpha * grid.laplacian**2 + 1e-30)
     # The area of a pass band is inverse to the area of its kernel.
     blur, smoothing = ((grid.mean(a) * grid.factor**2) ** -0.5 for a in (data / data[0, 0], shares))
-    return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(3 * blur + 2 * smoothing), 64)
+    return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(3 * blur + 2 * smoothing + 2), 64)
 
 
 def tiles_of(

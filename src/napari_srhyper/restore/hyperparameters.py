@@ -77,8 +77,11 @@ def fast_update(found: Evidence, given: Constraints) -> tuple[float, np.ndarray]
     )
     if given.variances is not None:
         return alpha, variances
+    crowding = found.dof.sum() / spare.sum()
     spare, dof = given.pooled(spare), given.pooled(found.dof)
     trust = spare**2 / (spare**2 + 0.2 * dof**2 + 20 * spare)
+    # A frame that takes the blame for all would gain spare pixels, and so seem well measured.
+    trust = np.minimum(trust, 1 / (1 + 0.3 * crowding**3))
     logs = np.log(variances)
     order = np.argsort(logs)
     typical = logs[order[np.searchsorted(np.cumsum(trust[order]), trust.sum() / 2)]]
