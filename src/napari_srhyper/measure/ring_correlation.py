@@ -11,6 +11,7 @@ from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Windows
 from napari_srhyper.measure.resolution import THRESHOLD, Resolution
 from napari_srhyper.model.grid import Grid, grid_of
+from napari_srhyper.model.motion import is_undithered
 from napari_srhyper.restore.restoration import Restoration
 
 RINGS_PER_CYCLE = 32
@@ -88,6 +89,8 @@ def _unaliased_limit(calibration: Calibration) -> float:
 
     Halves with the same shifts agree on their aliases too, which would pass for detail.
     """
+    if is_undithered(calibration.motion):
+        return 0.5
     if not calibration.motion.is_translation:
         return calibration.factor / 2
     grid = grid_of((32, 32), calibration.factor)

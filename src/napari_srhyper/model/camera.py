@@ -27,7 +27,7 @@ class Camera:
         start = (np.clip(offsets, -room, room) + pad) * factor + (factor - 1) / 2
         self.sampler = (ShiftedSampler if offsets.ndim == 2 else WarpedSampler)(start, factor)
         self.shares = np.ascontiguousarray(optics.mixtures.T, np.float32)
-        self.filters = _filters(grid, optics)
+        self.filters = _filters(grid, optics)[:, None]
 
     def farthest(self, valid: np.ndarray) -> float:
         """The largest offset of any `valid` sample."""
@@ -36,18 +36,15 @@ class Camera:
 
     def forward(self, spectra: np.ndarray) -> np.ndarray:
         frames = np.zeros((len(spectra), self.shares.shape[1], *self.shape), np.float32)
-        for response, shares in zip(self.filters, self.shares, strict=True):
-            self.sampler.sample(self.grid.image(spectra, response), shares, frames)
+        self.sampler.sample(self.grid.image(spectra, self.filters), self.shares, frames)
         return frames
 
     def adjoint(self, frames: np.ndarray) -> np.ndarray:
-        parts = []
-        for response, shares in zip(self.filters, self.shares, strict=True):
-            scenes = np.zeros((len(frames), *self.grid.fine_shape), np.float32)
-            self.sampler.spread(frames, shares, scenes)
-            parts.append(self.grid.spectrum(scenes))
-            parts[-1] *= response.conj()
-        return sum(parts[1:], parts[0])
+        scenes = np.zeros((len(self.shares), len(frames), *self.grid.fine_shape), np.float32)
+        self.sampler.spread(frames, self.shares, scenes)
+        parts = self.grid.spectrum(scenes)
+        parts *= self.filters.conj()
+        return parts.sum(0) if len(parts) > 1 else parts[0]
 
 
 @lru_cache(maxsize=4)

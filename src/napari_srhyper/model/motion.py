@@ -137,3 +137,17 @@ def lattice(shape: Shape, count: int = 9) -> np.ndarray:
     """`(count², 2)` points spread evenly over a frame, corners included."""
     axes = [np.linspace(0, n - 1, count) for n in shape]
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def phase_coverage(motion: Motion, factor: int) -> float:
+    """The effective number of distinct sub-pixel phases, over the `factor²` that are needed."""
+    points = lattice(motion.shape, 1 if motion.is_translation else 3).round()
+    shifts = (motion.to_grid(points) - points).swapaxes(0, 1)
+    phases = np.exp(2j * np.pi * shifts @ np.indices((factor, factor)).reshape(2, -1))
+    coupling = phases.conj().swapaxes(1, 2) @ phases / len(motion)
+    return float(np.mean(factor**2 / (abs(coupling) ** 2).sum((1, 2))))
+
+
+def is_undithered(motion: Motion) -> bool:
+    """Whether the frames differ by whole pixels at most."""
+    return 4 * phase_coverage(motion, 2) < 1.15

@@ -49,29 +49,41 @@ class ShiftedSampler:
         self.factor = factor
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-        """Add `shares[k]` of each `(window, Y, X)` scene to `out[window, k]`."""
-        for scene, frames in zip(scenes, out, strict=True):
-            _sample_shifted(scene, self.first, self.taps, shares, self.factor, frames)
+        """Add to `out[window, k]` the `(rank, window, Y, X)` scenes, mixed by `shares[:, k]`."""
+        for r, w in np.ndindex(scenes.shape[:2]):
+            _sample_shifted(scenes[r, w], self.first, self.taps, shares[r], self.factor, out[w])
 
     def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         """The adjoint of `sample`, into zeroed scenes."""
-        for frames, scene in zip(values, out, strict=True):
-            _spread_shifted(frames, self.first, self.taps, shares, self.factor, scene)
+        for r, w in np.ndindex(out.shape[:2]):
+            _spread_shifted(values[w], self.first, self.taps, shares[r], self.factor, out[r, w])
 
 
 class WarpedSampler:
-    """Frames in which every pixel has its own position."""
+    """Frames in which every pixel has its own position.
+
+    That is slow, so where frames differ in blur the scenes are mixed first, and read only once.
+    """
 
     def __init__(self, start: np.ndarray, factor: int) -> None:
         self.start, self.factor = start.astype(np.float32), factor
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-        for scene, start, frames in zip(scenes, self.start, out, strict=True):
-            _visit_warped(scene, start, shares, self.factor, frames, False)
+        for w, k in np.ndindex(out.shape[:2]):
+            scene = (
+                scenes[0, w]
+                if len(scenes) == 1
+                else np.einsum("r,ryx->yx", shares[:, k], scenes[:, w])
+            )
+            _visit_warped(scene, self.start[w, k], self.factor, out[w, k], False)
 
     def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-        for frames, start, scene in zip(values, self.start, out, strict=True):
-            _visit_warped(scene, start, shares, self.factor, frames, True)
+        for w, k in np.ndindex(values.shape[:2]):
+            scene = out[0, w] if len(out) == 1 else np.zeros_like(out[0, w])
+            _visit_warped(scene, self.start[w, k], self.factor, values[w, k], True)
+            if len(out) > 1:
+                for part, share in zip(out[:, w], shares[:, k], strict=True):
+                    part += share * scene
 
 
 # In the shifted kernels each row is sorted by phase, so that every tap is a contiguous run.
@@ -162,43 +174,36 @@ def _spread_shifted(
 
 @kernel
 def _visit_warped(
-    scene: np.ndarray,
-    start: np.ndarray,
-    shares: np.ndarray,
-    factor: int,
-    frames: np.ndarray,
-    adjoint: bool,
+    scene: np.ndarray, start: np.ndarray, factor: int, frame: np.ndarray, adjoint: bool
 ) -> None:
-    count, height, width = frames.shape
+    height, width = frame.shape
     taps = np.empty((2, TAPS, width), np.float32)
     first = np.empty((2, width), np.int32)
     fraction = np.empty(width, np.float32)
     for y in range(height):
-        for k in range(count):
-            for axis in range(2):
-                for x in range(width):
-                    whole = np.floor(start[k, axis, y, x])
-                    first[axis, x], fraction[x] = whole - 2, start[k, axis, y, x] - whole
-                for t in range(TAPS):
-                    for x in range(width):
-                        weight = np.float32(0)
-                        for power in range(TAPS):
-                            weight = weight * fraction[x] + TAP_POLYNOMIALS[TAPS - 1 - power, t]
-                        taps[axis, t, x] = weight
+        for axis in range(2):
             for x in range(width):
-                top, left = first[0, x] + y * factor, first[1, x] + x * factor
-                across = _six(taps[1, :, x])
-                if adjoint:
-                    value = shares[k] * frames[k, y, x]
-                    for s in range(TAPS):
-                        part = value * taps[0, s, x]
-                        for t in range(TAPS):
-                            scene[uint64(top + s), uint64(left) + uint64(t)] += part * across[t]
-                else:
-                    value = np.float32(0)
-                    for s in range(TAPS):
-                        part = np.float32(0)
-                        for t in range(TAPS):
-                            part += across[t] * scene[uint64(top + s), uint64(left) + uint64(t)]
-                        value += part * taps[0, s, x]
-                    frames[k, y, x] += shares[k] * value
+                whole = np.floor(start[axis, y, x])
+                first[axis, x], fraction[x] = whole - 2, start[axis, y, x] - whole
+            for t in range(TAPS):
+                for x in range(width):
+                    weight = np.float32(0)
+                    for power in range(TAPS):
+                        weight = weight * fraction[x] + TAP_POLYNOMIALS[TAPS - 1 - power, t]
+                    taps[axis, t, x] = weight
+        for x in range(width):
+            top, left = uint64(first[0, x] + y * factor), uint64(first[1, x] + x * factor)
+            across = _six(taps[1, :, x])
+            if adjoint:
+                for s in range(TAPS):
+                    part = frame[y, x] * taps[0, s, x]
+                    for t in range(TAPS):
+                        scene[top + uint64(s), left + uint64(t)] += part * across[t]
+            else:
+                value = np.float32(0)
+                for s in range(TAPS):
+                    part = np.float32(0)
+                    for t in range(TAPS):
+                        part += across[t] * scene[top + uint64(s), left + uint64(t)]
+                    value += part * taps[0, s, x]
+                frame[y, x] += value

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_srhyper.measure.resolution import Resolution
+from napari_srhyper.model.motion import phase_coverage
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibrated
 from napari_srhyper.pipeline.frame_report import per_frame_columns
@@ -70,7 +71,7 @@ class Assembly:
 
     def result(self, origin: tuple[int, int], resolution: Resolution | None) -> Result:
         found, frames, calibration = self.found, self.found.frames, self.found.calibration
-        coverage = notes.phase_coverage(calibration.motion, calibration.factor)
+        coverage = phase_coverage(calibration.motion, calibration.factor)
         defects = np.column_stack(
             [
                 calibration.indices.repeat(len(frames.defects)),

@@ -1,9 +1,7 @@
 """Plain sentences on what the frames can and cannot give."""
 
-import numpy as np
-
 from napari_srhyper.data.calibration import Calibration
-from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.model.motion import is_undithered, phase_coverage
 
 #: Evenly random shifts of `factor²` frames reach about 0.5.
 POOR_COVERAGE = 0.4
@@ -14,20 +12,11 @@ MISFIT = (
 )
 
 
-def phase_coverage(motion: Motion, factor: int) -> float:
-    """The effective number of distinct sub-pixel phases, over the `factor²` that are needed."""
-    points = lattice(motion.shape, 1 if motion.is_translation else 3).round()
-    shifts = (motion.to_grid(points) - points).swapaxes(0, 1)
-    phases = np.exp(2j * np.pi * shifts @ np.indices((factor, factor)).reshape(2, -1))
-    coupling = phases.conj().swapaxes(1, 2) @ phases / len(motion)
-    return float(np.mean(factor**2 / (abs(coupling) ** 2).sum((1, 2))))
-
-
 def sampling_notes(calibration: Calibration, coverage: float, detail_is_aliased: bool) -> list[str]:
     factor = calibration.factor
     if factor == 1:
         return []
-    if coverage * factor**2 < 1.15:
+    if is_undithered(calibration.motion):
         cause = (
             "There is only one distinct frame"
             if len(calibration) == 1

@@ -8,11 +8,10 @@ from napari_srhyper.data.screening import screen
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
-from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.motion import Motion, phase_coverage
 from napari_srhyper.model.optics import Optics
 from napari_srhyper.pipeline.calibrate import calibrate, in_scaled_units
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
-from napari_srhyper.pipeline.notes import phase_coverage
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.restore.g_sum import g_sum
 from napari_srhyper.restore.published import run_em
