@@ -13,8 +13,10 @@ from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import Motion, lattice
 
-#: Empty input pixels on each side of a window, at the least.
-PAD = 6
+
+def pad_for(factor: int) -> int:
+    """The empty input pixels on each side of a window, at the least."""
+    return max(4, 7 - factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Windows:
         return np.floor(places.min(2)).astype(int) - 1, np.ceil(places.max(2)).astype(int) + 2
 
     def grid(self, factor: int) -> Grid:
-        height, width = (fft.next_fast_len(n + 2 * PAD, real=True) for n in self.shape)
+        height, width = (fft.next_fast_len(n + 2 * pad_for(factor), real=True) for n in self.shape)
         return grid_of((height, width), factor)
 
 
@@ -54,6 +56,7 @@ class Patch:
 
     def __init__(self, frames: Frames, calibration: Calibration, windows: Windows) -> None:
         self.windows, self.grid = windows, windows.grid(calibration.factor)
+        self.pad = pad_for(calibration.factor)
         motion, indices = calibration.motion, calibration.indices
         self.warped = not motion.is_translation
         if self.warped:
@@ -94,22 +97,28 @@ class Patch:
 
     def camera(self, calibration: Calibration) -> Camera:
         offsets = self.offsets(calibration.motion)
-        return Camera(self.grid, calibration.optics, offsets, PAD, self.windows.shape)
+        return Camera(self.grid, calibration.optics, offsets, self.pad, self.windows.shape)
 
     def padded(self, cells: np.ndarray) -> np.ndarray:
         """`(window, y, x)` values of the cells, on the whole grid with zeros around them."""
         whole = np.zeros((len(cells), *self.grid.shape), cells.dtype)
-        whole[:, PAD : PAD + cells.shape[1], PAD : PAD + cells.shape[2]] = cells
+        whole[:, self.pad : self.pad + cells.shape[1], self.pad : self.pad + cells.shape[2]] = cells
         return whole
 
     def cells_of(self, whole: np.ndarray) -> np.ndarray:
         """The inverse of `padded`."""
-        return whole[..., PAD : PAD + self.windows.shape[0], PAD : PAD + self.windows.shape[1]]
+        return whole[
+            ...,
+            self.pad : self.pad + self.windows.shape[0],
+            self.pad : self.pad + self.windows.shape[1],
+        ]
 
     def inside(self, images: np.ndarray) -> np.ndarray:
         """The part of images on the grid that lies in the windows."""
         factor, (height, width) = self.grid.factor, self.windows.shape
-        return images[..., PAD * factor :, PAD * factor :][..., : height * factor, : width * factor]
+        return images[..., self.pad * factor :, self.pad * factor :][
+            ..., : height * factor, : width * factor
+        ]
 
     def mean(self, weights: np.ndarray) -> np.ndarray:
         """The frames' mean in each cell of the grid, continued smoothly into gaps and the pad."""

@@ -12,6 +12,8 @@ from napari_srhyper.data.patch import Patch, per_frame
 #: The error of a saturated pixel and of its neighbours, as a share of its height. A profile that
 #: is cut off cannot be fitted closely without rings around it.
 SATURATED, BESIDE_SATURATED = 0.1, 0.3
+#: Misfit is shared by neighbouring pixels, so it counts for more than noise of its size.
+MISFIT_GAIN = 3
 
 
 class Follow(Enum):
@@ -55,6 +57,23 @@ class Weights:
         """Expect a further error, on top of the noise."""
         self.allowance = variance if self.allowance is None else self.allowance + variance
         self.refresh(calibration)
+
+    def allow_for_misfit(self, calibration: Calibration, residuals: np.ndarray) -> bool:
+        """Trust the frames less wherever they disagree. Returns whether they do anywhere.
+
+        A prior that adapts would otherwise explain the disagreement by false fine detail.
+        """
+        squares = over_3x3(np.add, np.einsum("wkyx,wkyx->wyx", self(residuals), residuals))
+        counts = over_3x3(np.add, self.patch.valid.sum(1, dtype=np.float32)) + 1e-6
+        excess = squares / counts - (1.5 + 8 / np.sqrt(counts))
+        excess[:, [0, -1]] = excess[:, :, [0, -1]] = 0
+        if excess.max() <= 0:
+            return False
+        excess = over_3x3(np.maximum, np.maximum(excess, 0)) * (
+            MISFIT_GAIN / max(1 - calibration.leverage, 0.2)
+        )
+        self.allow(excess[:, None] / (self.precision + ~self.patch.valid), calibration)
+        return True
 
     def set_follow(self, follow: Follow, calibration: Calibration) -> None:
         self.follow = follow

@@ -157,7 +157,7 @@ def _fit(
         return fit, converge(fit, free, allowed, start.is_translation)
 
     cells = CELLS_TO_REGISTER if free else CELLS_OTHERWISE
-    cells = min(cells, SAMPLE_PIXELS // plain.factor**2, max(most // 4, 40**2))
+    cells = min(cells, SAMPLE_PIXELS // plain.factor**2, max(most // 12, 48**2))
     cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
     fit, findings = attempt(cells)
     shortfall = max(fit.errors.get("shifts", [0])) / SHIFT_ERROR

@@ -58,21 +58,23 @@ def tiles_of(
     blur, margin = influence(calibration)
     # A tile's work takes some 50 times its image's memory, so small jobs get smaller tiles.
     job = math.prod(shape) * (calibration.factor**2 + len(calibration))
-    side = min(max(math.isqrt(job // 16), TILE_SIDE // 2), TILE_SIDE) // calibration.factor
+    side = min(max(math.isqrt(job // 13), TILE_SIDE // 2), TILE_SIDE) // calibration.factor
     side = min(side, math.isqrt(TILE_SAMPLES // len(calibration)))
     side, rim = max(side, 4 * margin), RIM + blur
     fewest = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
 
-    def seconds(counts: tuple[int, ...]) -> float:
-        """Roughly, on two cores. More cores are not assumed, so that all machines agree."""
+    def cost(counts: tuple[int, ...]) -> tuple[bool, float]:
+        """Whether tiles are too large, and the time on two cores, so that all machines agree."""
         height, width = (_split(n, c, margin, rim)[0] for n, c in zip(shape, counts, strict=True))
-        pixels = math.prod(
-            Windows.single((0, 0), (height, width)).grid(calibration.factor).fine_shape
-        )
-        return math.ceil(math.prod(counts) / 2) * (pixels + TILE_OVERHEAD)
+        grid = Windows.single((0, 0), (height, width)).grid(calibration.factor)
+        seconds = math.ceil(math.prod(counts) / 2) * (math.prod(grid.fine_shape) + TILE_OVERHEAD)
+        return height * width > 1.1 * (side + 2 * rim) ** 2, seconds
 
-    choices = (range(c, c + 1 + 2 * (n > 4 * margin)) for n, c in zip(shape, fewest, strict=True))
-    counts = min(itertools.product(*choices), key=seconds)
+    choices = (
+        range(max(c - 1, 1), c + 1 + 2 * (n > 4 * margin))
+        for n, c in zip(shape, fewest, strict=True)
+    )
+    counts = min(itertools.product(*choices), key=cost)
     (height, rows), (width, columns) = (
         _split(n, count, margin, rim) for n, count in zip(shape, counts, strict=True)
     )

@@ -11,6 +11,7 @@ from napari_srhyper.data.calibration import Calibration
 from napari_srhyper.data.filters import over_3x3
 from napari_srhyper.data.weights import Follow
 from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.motion import is_undithered
 from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
 from napari_srhyper.restore.flux import REACH, settle_flux
 from napari_srhyper.restore.local_model import LocalModel
@@ -18,9 +19,9 @@ from napari_srhyper.restore.restoration import Restoration
 from napari_srhyper.restore.solver import solve
 from napari_srhyper.restore.stretch import Stretch, enlarged
 
-#: Rounds beyond the fewest run only while the last three needed over `EASY_STEPS` each.
+#: Rounds beyond the fewest run only until the recent ones are easy.
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 6
-EASY_STEPS, MOST_STEPS = 4.5, 25
+EASY_STEPS, MOST_STEPS = 4, 25
 #: The chi-square that a step must gain, for each input pixel.
 TOLERANCE = 0.04
 #: The prior is of fourth order at fine scales and of second order at coarse ones; see `bends`.
@@ -55,7 +56,7 @@ class Adaptation:
         mean = patch.mean(weights.values)[0]
         self.stretch = Stretch(mean, grid.factor)
         contrast = over_3x3(np.maximum, mean) - over_3x3(np.minimum, mean)
-        weights.allow(patch.cells_of(MODEL_ERROR / grid.factor**2 * contrast) ** 2, calibration)
+        weights.allow(patch.cells_of(_model_error(calibration) * contrast) ** 2, calibration)
         self._measure_density()
         self.model, self.sar_dof = calibration.shared(_local_model, grid)
         self.start_level = float(self.model.ratio_for(self.sar_dof))
@@ -96,12 +97,21 @@ class Adaptation:
         steps: list[int] = []
         for number in range(1, MOST_ROUNDS + 1):
             steps.append(self._round(TOLERANCE if number <= FEWEST_ROUNDS else TOLERANCE / 10))
-            if number >= FEWEST_ROUNDS and np.mean(steps[-3:]) <= EASY_STEPS:
+            if (
+                number >= FEWEST_ROUNDS
+                and steps[-1] <= EASY_STEPS
+                and np.mean(steps[-3:]) <= 1.6 * EASY_STEPS
+            ):
                 break
-            if number == 2 and (calibration.law is not None or weights.rejected.any()):
+            if number == 2:
                 # This image predicts the sky with less noise, and the stars with less bias.
-                weights.review(calibration, self.restoration.scene.residuals)
-                self._measure_density()
+                residuals, before = self.restoration.scene.residuals, weights.values
+                if calibration.law is not None or weights.rejected.any():
+                    weights.review(calibration, residuals)
+                if weights.allow_for_misfit(calibration, residuals):
+                    steps.append(MOST_STEPS)  # what the image made of the misfit must fade
+                if weights.values is not before:
+                    self._measure_density()
         self._settle_flux()
 
     def _round(self, tolerance: float) -> int:
@@ -150,6 +160,18 @@ class Adaptation:
         image = self.grid.image(scene.spectra[0])
         settle_flux(image, sums / totals, self.stretch, self.grid.factor)
         scene.spectra = self.grid.spectrum(image[None])
+
+
+def _model_error(calibration: Calibration) -> float:
+    """As a share of the local contrast."""
+    error = MODEL_ERROR / calibration.factor**2
+    if is_undithered(calibration.motion):
+        # Such small shifts would turn any flaw that the frames share into false fine detail.
+        phases = calibration.motion.shifts - calibration.motion.shifts[0]
+        error += (
+            float(np.std(phases - phases.round(), axis=0).max()) * np.sqrt(len(calibration)) / 2
+        )
+    return float(error)
 
 
 def _local_model(calibration: Calibration, grid: Grid) -> tuple[LocalModel, float]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_srhyper.data.filters import binned
 from napari_srhyper.model.stencils import smoothed
-from napari_srhyper.restore.stretch import Stretch
+from napari_srhyper.restore.stretch import KNEE, Stretch
 
 #: Light is moved within a Gaussian of this sigma, in input pixels.
 REACH = 2.0
@@ -27,7 +27,9 @@ def settle_flux(image: np.ndarray, missing: np.ndarray, stretch: Stretch, factor
 
     light, dips = np.maximum(image - stretch.sky, 0), np.maximum(stretch.floor - image, 0)
     near_light, near_dips = (smoothed(binned(a, factor), REACH) for a in (light, dips))
-    dips *= enlarged(near_light > RING_RATIO * near_dips)
+    # Where the frames themselves show dips beside the light, so may the image.
+    usual_dips = smoothed(binned(stretch.span, factor), REACH) / KNEE
+    dips *= enlarged(near_light > RING_RATIO * near_dips + usual_dips)
     lobes = np.minimum(light, LOBE_RATIO * smoothed(dips, 1.0))  # the rings' bright halves go too
     light -= lobes
     dips -= lobes

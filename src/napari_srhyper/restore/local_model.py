@@ -12,6 +12,8 @@ from napari_srhyper.restore.solver import Operator
 
 #: Natural logarithms of `level / density`, relative to the data's precision at frequency zero.
 LOG_RATIOS = np.linspace(-25, 30, 221)
+#: The range of those logarithms that the preconditioner can span with two bands instead of three.
+TWO_BANDS = 7.0
 
 
 class LocalModel:
@@ -46,10 +48,11 @@ class LocalModel:
         return np.sqrt(np.abs(covariances, out=covariances), out=covariances)
 
     def preconditioner(self, density: np.ndarray, level: np.ndarray, seen: np.ndarray) -> Operator:
-        """Three frequency bands, each scaled by how soft the problem is there at each place."""
+        """Frequency bands, each scaled by how soft the problem is there at each place."""
         some = (slice(None, None, 2),) * 2
         logs = np.log((level[some] / density[some])[seen[some]])
-        ratios = np.exp(np.linspace(np.percentile(logs, 70), np.percentile(logs, 0.03), 3))
+        stiff, soft = np.percentile(logs, [70, 0.03])
+        ratios = np.exp(np.linspace(stiff, soft, 2 if stiff - soft < TWO_BANDS else 3))
         bands = self.bands(ratios)
         scales = [1 / (density + 2.5 / ratio * level) for ratio in ratios.tolist()]
 
