@@ -31,7 +31,7 @@ def filaments(size=512, seed=7):
 
 
 def scenes():
-    """None of these was used to set the method's constants."""
+    """The prior's constants were set on other images, simulated stars and filaments among them."""
     found = {
         "coffee": color.rgb2gray(data.coffee()) * 255,
         "coins": data.coins(),

@@ -195,3 +195,26 @@ def _calibration(burst):
     from napari_srhyper.pipeline.inputs import checked
 
     return calibrate(checked(burst.frames, sr.Settings(psf=sr.GaussianPSF(burst.fwhm)))).calibration
+
+
+def test_a_bad_column_and_a_hot_pair_are_found_on_the_sensor(burst, clean):
+    frames = burst.frames.copy()
+    frames[:, :, 31] += 300
+    frames[:, 12, 12:14] += 600
+    assert burst.psnr(burst.run(frames)) > burst.psnr(clean) - 0.2
+
+
+def test_cosmic_rays_are_found_among_four_frames():
+    few = simulate(stars(), count=4)
+    hits = ndimage.binary_dilation(
+        np.random.default_rng(0).random(few.frames.shape) < 0.001, np.ones((1, 2, 2))
+    )
+    assert few.psnr(few.run(few.frames + hits * np.ptp(few.frames))) > few.psnr(few.run()) - 1
+
+
+def test_a_region_where_the_frames_disagree_gets_no_false_detail():
+    still = simulate(photo() / 50, count=4, snr=25)
+    frames = still.frames.copy()
+    frames[:2, 20:30] += 15 * still.noise
+    error = (still.run(frames, shifts=still.shifts, levels=False).image - still.truth)[44:56]
+    assert ndimage.laplace(error).std() < 1.5 * ndimage.laplace(still.truth[44:56]).std()

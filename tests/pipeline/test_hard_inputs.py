@@ -141,6 +141,7 @@ def test_saturated_cores_do_not_ring(given):
     field = simulate(stars(sigma=2, fluxes=(1e4, 1e6)), snr=50)
     result = field.run(np.minimum(field.frames, 2000), saturation=2000 if given else None)
     assert result.image.min() > SKY - 5 * field.noise - 0.01 * 2000
+    assert said(result, "saturated at 2000")
     cores = field.truth > 8000
     assert result.image[cores].min() > 0.9 * 2000  # no craters
     assert not result.coverage[field.truth == field.truth.max()].any()

@@ -38,7 +38,7 @@ def far_outside(patch: Patch, precision: np.ndarray) -> np.ndarray:
     for _ in range(2):  # at the edge of the data, nearby cells speak for those that few frames saw
         high = np.where(judged, high, over_3x3(np.maximum, high))
         low = np.where(judged, low, over_3x3(np.minimum, low))
-    high, low = np.where(high >= low, [high, low], np.float32([1e15, -1e15])[:, None, None, None])
+    high, low = np.where(high >= low, high, 1e15), np.where(high >= low, low, -1e15)
     limit = 3.5 * (high - low) + robust_sigma((high - low)[judged])
     beyond = abs(patch.values - ((high + low) / 2)[:, None]) - limit[:, None]
     return beyond * np.sqrt(precision) > SIGMAS

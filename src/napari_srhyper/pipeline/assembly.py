@@ -47,6 +47,7 @@ class Assembly:
         if settings.residuals:
             self.arrays["residuals"] = np.full(inputs.frames.data.shape, np.nan, inputs.dtype)
         self.rejected: list[np.ndarray] = []
+        self.saturated = False
         self.unseen, self.cells = 0, shape[0] * shape[1]
 
     def add(self, tile: Tile, part: TileResult) -> None:
@@ -65,6 +66,7 @@ class Assembly:
         self.arrays["reference_frame"][tile.target] = in_units(part.reference_frame)
         self.arrays["coverage"][target] = part.coverage.repeat(factor, 1).repeat(factor, 0)
         self.unseen += part.coverage.size - int(np.count_nonzero(part.coverage))
+        self.saturated |= part.saturated
         self.rejected.append(part.rejected)
         if part.residuals is not None:
             self.arrays["residuals"][tuple(part.residuals[0].T)] = in_units(part.residuals[1], 0)
@@ -91,6 +93,7 @@ class Assembly:
             notes=(
                 *found.notes,
                 *notes.sampling_notes(calibration, coverage, found.aliased),
+                *([notes.saturated(frames.saturation or 0)] if self.saturated else []),
                 *notes.coverage_notes(self.unseen, self.cells),
             ),
             history=np.array(found.history) * (frames.scale**-2, frames.scale**2),

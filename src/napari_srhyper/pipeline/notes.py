@@ -48,6 +48,10 @@ def coverage_notes(unseen: int, total: int) -> list[str]:
     ]
 
 
+def saturated(level: float) -> str:
+    return f"Some pixels are saturated at {level:g}, so the sources there come out too faint."
+
+
 def other_reference(wanted: int, reason: str, chosen: int) -> str:
     return f"Frame {wanted} cannot be the reference ({reason}), so frame {chosen} is."
 

@@ -40,7 +40,7 @@ class Result:
     #: A frame is `gain * scene + offset`.
     gains: np.ndarray
     offsets: np.ndarray
-    #: The FWHM of each frame's Gaussian blur beyond that of the sharp frames, in input pixels.
+    #: The FWHM of each frame's Gaussian blur beyond that of the typical frame, in input pixels.
     extra_blur: np.ndarray
     used: np.ndarray
     #: Why each frame was left out or is suspect; empty for a sound frame.

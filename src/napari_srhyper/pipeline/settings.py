@@ -53,7 +53,8 @@ class Settings:
     saturation
         Values at or above it only bound the scene from below. None: found from the frames.
     alpha, noise_variance
-        Fix the smoothness, or the noise (one value, or one per frame), instead of estimating it.
+        Fix the global smoothness, or the noise (one value, or one per frame), instead of
+        estimating it. The adaptive prior only starts from alpha; `alpha_scale` acts on it.
     alpha_scale
         Multiplies the smoothness that is used for the image.
     noise_groups

@@ -24,6 +24,7 @@ class TileResult:
     #: By the name that they have in `Result`.
     images: dict[str, np.ndarray]
     coverage: np.ndarray
+    saturated: bool
     reference_frame: np.ndarray
     #: `(n, 3)` frame pixels, and for the residuals their values too.
     rejected: np.ndarray
@@ -44,6 +45,7 @@ def restore_tile(
         images["image"][far] = 0
         if settings.uncertainty:
             images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)
+    saturated = np.zeros_like(coverage)
     if patch.saturated is not None and patch.saturated.any():
         saturated = (patch.saturated[0] & usable).sum(0, dtype=np.uint16)
         fill_craters(images["image"], saturated / np.maximum(coverage, 1), factor)
@@ -70,6 +72,7 @@ def restore_tile(
     return TileResult(
         {name: image[..., rows, columns] for name, image in images.items()},
         coverage[tile.source],
+        bool(saturated[tile.source].any()),
         filled(first.values[0, 0][tile.source], first.valid[0, 0][tile.source]),
         frame_pixels(rejected),
         residuals,
