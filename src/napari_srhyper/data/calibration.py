@@ -102,14 +102,6 @@ class Calibration:
     def betas(self) -> np.ndarray:
         return 1 / self.variances
 
-    @property
-    def depth(self) -> float:
-        """How many times more frames there are than it takes to fill the sub-pixel phases well.
-
-        Chi-squares grow with it while the image gains little, so tolerances are scaled by it.
-        """
-        return max(1.0, len(self) / (8 * max(self.factor, 2) ** 2))
-
     def resembles(self, other: "Calibration") -> bool:
         """Whether the two have nearly the same Q, up to a factor."""
         return (

@@ -17,6 +17,8 @@ MOST_ROUNDS = 30
 PATTERNED = 0.3
 #: From this unevenness on, the frame terms are judged under a prior that is that much weaker.
 UNEVEN = 3
+#: From this one on, the scene is a few bright points.
+SPARSE = 100
 
 
 @dataclass
@@ -80,7 +82,9 @@ def _extend(fit: SampleFit, findings: Findings, allowed: Collection[str]) -> boo
         scene = fit.loosened(fit.unevenness) if fit.unevenness > UNEVEN else fit.scene
         weights = fit.weights.precision * fit.weights.counted
         terms = fit.terms(findings.free | candidates, scene, weights)
-        wanted = set(terms.called_for(list(findings.free), scene.residuals))
+        wanted = set(
+            terms.called_for(list(findings.free), scene.residuals, fit.unevenness > SPARSE)
+        )
     findings.doubts_shifts = "shifts" in wanted
     wanted.discard("shifts")
     if wanted == {"frame_blur"}:
@@ -97,7 +101,7 @@ def _prune(fit: SampleFit, findings: Findings) -> set[str]:
     if "frame_blur" in findings.free:
         # Where the model is broken anyway, blurs that do not mend it only turn misfit into detail.
         gain = findings.noise_before_blur - np.log(calibration.variances).mean()
-        futile = gain < 0.15 and np.median(fit.patterned()) > PATTERNED
+        futile = gain < (0.15 if np.median(fit.patterned()) > PATTERNED else 0.005)
         if futile or abs(calibration.extra_blur).max() < NEGLIGIBLE["frame_blur"]:
             calibration = replace(calibration, extra_blur=0 * calibration.extra_blur)
             needless.add("frame_blur")

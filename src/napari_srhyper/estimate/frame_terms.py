@@ -25,6 +25,8 @@ STEP_SIZES = {
 }
 #: A group whose terms are smaller than this is not worth its cost, however certain they are.
 NEGLIGIBLE = {"shifts": 0.05, "levels": 0.0, "rotation": 0.02, "frame_blur": 0.008}
+#: Groups that slow every solve must also explain this share of a frame's misfit.
+COSTLY, WORTHWHILE = ("rotation", "frame_blur"), 0.03
 #: The chi-square that a term may gain by chance. It is above 1 since misfits come in clumps.
 BY_CHANCE = 4
 #: Turn, scale and shears as displacement (dy, dx) per position (y, x).
@@ -67,8 +69,11 @@ class FrameTerms:
         left *= self.weights
         return left
 
-    def called_for(self, free: Sequence[str], residuals: np.ndarray) -> list[str]:
-        """The groups that the data ask for, on top of those that are `free` already."""
+    def called_for(self, free: Sequence[str], residuals: np.ndarray, sparse: bool) -> list[str]:
+        """The groups that the data ask for, on top of those that are `free` already.
+
+        Most of a `sparse` scene's misfit is empty sky, so a group may matter though it gains little.
+        """
         weighted = residuals * self.weights
         slopes = self._slopes(weighted)
         slopes -= self.curvature @ (self.common @ slopes.sum(0))
@@ -92,6 +97,10 @@ class FrameTerms:
             dispersion = np.maximum(self.part(dispersions, group).max(1), 0.7)
             excess = (gains - before) / dispersion - BY_CHANCE * len(STEP_SIZES[group])
             small = abs(self.part(steps, group)).max(1) < NEGLIGIBLE[group]
+            if group in COSTLY and not sparse:
+                small |= gains - before < WORTHWHILE * np.einsum(
+                    "wkyx,wkyx->k", weighted, residuals
+                )
             excess[small] = np.minimum(excess[small], 0)
             if excess.sum() > 30 or excess.max() > 40:
                 wanted.append(group)

@@ -7,13 +7,11 @@ on a bright star is well above the noise.
 import numpy as np
 
 from napari_srhyper.data.patch import Patch, Windows
+from napari_srhyper.estimate.fit import SPARSE
 from napari_srhyper.estimate.sample_fit import SampleFit
 from napari_srhyper.restore.adaptive import Adaptation
 from napari_srhyper.restore.restoration import Restoration
 from napari_srhyper.restore.solver import Scene
-
-#: The unevenness from which this is worth its time.
-SPARSE = 100
 
 
 def polish(fit: SampleFit, free: set[str]) -> None:

@@ -117,7 +117,7 @@ class Adaptation:
     def _round(self, tolerance: float) -> int:
         grid, restoration = self.grid, self.restoration
         # Beyond factor 4, more steps only settle frequencies that hold next to nothing.
-        tolerance *= restoration.calibration.depth * max(grid.factor / 4, 1) ** 2
+        tolerance *= max(grid.factor / 4, 1) ** 2
         strengths, slope, stretched = self.estimate()
         level = smoothed(strengths.sum(0) * (slope * slope / 4), 0.7)
 

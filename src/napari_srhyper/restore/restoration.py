@@ -33,7 +33,6 @@ class Restoration:
         self.camera = patch.camera(calibration)
         weights = self.weights = Weights(patch, calibration, find_outliers)
         self.tolerance = (ROUGH_TOLERANCE if rough else TOLERANCE) * sum(patch.windows.shape)
-        self.tolerance *= calibration.depth
         if screened := calibration.leverage > ABSORBING:
             weights.screen(calibration)
         self._restart()
