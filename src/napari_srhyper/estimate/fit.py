@@ -80,7 +80,8 @@ def _extend(fit: SampleFit, findings: Findings, allowed: Collection[str]) -> boo
     candidates = {"shifts", *allowed}.intersection(STEP_SIZES) - findings.free
     if candidates:
         scene = fit.loosened(fit.unevenness) if fit.unevenness > UNEVEN else fit.scene
-        weights = fit.weights.precision * fit.weights.counted
+        # The image has not settled along the windows' edges, which would pass for a frame's fault.
+        weights = fit.weights.precision * (fit.weights.counted & (fit.interior()[:, None] > 0))
         terms = fit.terms(findings.free | candidates, scene, weights)
         wanted = set(
             terms.called_for(list(findings.free), scene.residuals, fit.unevenness > SPARSE)

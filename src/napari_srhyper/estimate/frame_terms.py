@@ -24,7 +24,7 @@ STEP_SIZES = {
     "frame_blur": (0.1, 0.1, 0.1),
 }
 #: A group whose terms are smaller than this is not worth its cost, however certain they are.
-NEGLIGIBLE = {"shifts": 0.05, "levels": 0.0, "rotation": 0.02, "frame_blur": 0.008}
+NEGLIGIBLE = {"shifts": 0.05, "levels": 0.002, "rotation": 0.02, "frame_blur": 0.008}
 #: Groups that slow every solve must also explain this share of a frame's misfit.
 COSTLY, WORTHWHILE = ("rotation", "frame_blur"), 0.03
 #: The chi-square that a term may gain by chance. It is above 1 since misfits come in clumps.

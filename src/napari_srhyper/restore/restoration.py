@@ -9,9 +9,9 @@ from napari_srhyper.restore.solver import Scene, solve_sar
 
 #: The chi-square that a step must gain, for each input pixel along the patch's sides. The first
 #: step is exact but for borders and gaps.
-TOLERANCE = 5.0
+TOLERANCE = 20.0
 #: The same for a rough image.
-ROUGH_TOLERANCE = 30.0
+ROUGH_TOLERANCE = 50.0
 #: Steps before the first look for outliers.
 FIRST_STEPS = 8
 #: Above this leverage, the image can absorb an outlier so well that no residual shows it.
