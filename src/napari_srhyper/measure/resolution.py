@@ -26,5 +26,5 @@ class Resolution:
         ours = f"resolution {self.period * pixel_size:.3g} {unit}"
         if not np.isfinite(self.mean_period):
             return ours
-        limited = ", which its pixels limit" if self.mean_period <= 2 else ""
+        limited = " (the limit of its pixels)" if self.mean_period <= 2 else ""
         return f"{ours}, against {self.mean_period * pixel_size:.3g} for the aligned mean{limited}"

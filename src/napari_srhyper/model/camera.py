@@ -25,7 +25,11 @@ class Camera:
         # The kernels do not check their indices, so no sample may leave the grid.
         room = pad - (REACH + 1) / factor
         start = (np.clip(offsets, -room, room) + pad) * factor + (factor - 1) / 2
-        self.sampler = (ShiftedSampler if offsets.ndim == 2 else WarpedSampler)(start, factor)
+        self.sampler = (
+            ShiftedSampler(start, factor, grid.shape[1])
+            if offsets.ndim == 2
+            else WarpedSampler(start, factor)
+        )
         self.shares = np.ascontiguousarray(optics.mixtures.T, np.float32)
         self.filters = _filters(grid, optics)[:, None]
 

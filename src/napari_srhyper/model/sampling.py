@@ -42,21 +42,29 @@ def spline_response(cycles_per_output_pixel: np.ndarray) -> np.ndarray:
 class ShiftedSampler:
     """Frames that are shifted as a whole."""
 
-    def __init__(self, start: np.ndarray, factor: int) -> None:
+    def __init__(self, start: np.ndarray, factor: int, width: int) -> None:
+        """`width` is the grid's, in input pixels."""
         whole = np.floor(start)
         self.first = (whole - 2).astype(np.int64)
+        steps, phases = np.divmod(self.first[:, 1:] + np.arange(TAPS), factor)
+        #: Where each tap's run starts, in a row that is sorted by phase.
+        self.begin = (phases * width + steps).astype(np.uint64)
         self.taps = ((start - whole)[..., None] ** np.arange(TAPS) @ TAP_POLYNOMIALS).astype("f4")
         self.factor = factor
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         """Add to `out[window, k]` the `(rank, window, Y, X)` scenes, mixed by `shares[:, k]`."""
         for r, w in np.ndindex(scenes.shape[:2]):
-            _sample_shifted(scenes[r, w], self.first, self.taps, shares[r], self.factor, out[w])
+            _sample_shifted(
+                scenes[r, w], self.first, self.begin, self.taps, shares[r], self.factor, out[w]
+            )
 
     def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         """The adjoint of `sample`, into zeroed scenes."""
         for r, w in np.ndindex(out.shape[:2]):
-            _spread_shifted(values[w], self.first, self.taps, shares[r], self.factor, out[r, w])
+            _spread_shifted(
+                values[w], self.first, self.begin, self.taps, shares[r], self.factor, out[r, w]
+            )
 
 
 class WarpedSampler:
@@ -100,6 +108,7 @@ def _six(taps: np.ndarray) -> tuple:
 def _sample_shifted(
     scene: np.ndarray,
     first: np.ndarray,
+    begin: np.ndarray,
     taps: np.ndarray,
     shares: np.ndarray,
     factor: int,
@@ -114,10 +123,6 @@ def _sample_shifted(
                 by_phase[row, uint64(phase * run + x)] = scene[row, uint64(x * factor + phase)]
     count, height, width = out.shape
     line = np.empty(length, np.float32)
-    begin = np.empty((count, TAPS), np.uint64)
-    for k in range(count):
-        for t in range(TAPS):
-            begin[k, t] = (first[k, 1] + t) % factor * run + (first[k, 1] + t) // factor
     for y in range(height):
         for k in range(count):
             top = first[k, 0] + y * factor
@@ -139,6 +144,7 @@ def _sample_shifted(
 def _spread_shifted(
     values: np.ndarray,
     first: np.ndarray,
+    begin: np.ndarray,
     taps: np.ndarray,
     shares: np.ndarray,
     factor: int,
@@ -148,10 +154,6 @@ def _spread_shifted(
     run = length // factor
     count, height, width = values.shape
     line = np.empty(length, np.float32)
-    begin = np.empty((count, TAPS), np.uint64)
-    for k in range(count):
-        for t in range(TAPS):
-            begin[k, t] = (first[k, 1] + t) % factor * run + (first[k, 1] + t) // factor
     for y in range(height):
         for k in range(count):
             for x in range(length):

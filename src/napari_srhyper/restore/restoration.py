@@ -33,6 +33,8 @@ class Restoration:
         self.camera = patch.camera(calibration)
         weights = self.weights = Weights(patch, calibration, find_outliers)
         self.tolerance = (ROUGH_TOLERANCE if rough else TOLERANCE) * sum(patch.windows.shape)
+        if patch.warped:  # the preconditioner is then nowhere exact
+            self.tolerance /= 4
         if screened := calibration.leverage > ABSORBING:
             weights.screen(calibration)
         self._restart()
