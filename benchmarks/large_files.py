@@ -1,6 +1,6 @@
 """Time and peak memory of the srhyper command, from disk to disk, on large and long stacks.
 
-    python benchmarks/large_files.py [--case large] [--format fits] [--method adaptive]
+    python benchmarks/large_files.py [--case large] [--format fits] [--method sar]
 
 It runs on Linux and macOS, and needs about 8 GB free in the temporary folder.
 """
@@ -77,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", choices=list(CASES)[1:], action="append")
     parser.add_argument("--format", choices=("tif", "fits"), default="tif")
-    parser.add_argument("--method", default="sar")
+    parser.add_argument("--method", default="adaptive")
     options = parser.parse_args()
     scene = make_scene()
     print(f"Factor 2, unknown shifts, {options.method}, noise {NOISE}, {os.cpu_count()} cores")
