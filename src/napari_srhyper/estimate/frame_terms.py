@@ -72,7 +72,7 @@ class FrameTerms:
     def called_for(self, free: Sequence[str], residuals: np.ndarray, sparse: bool) -> list[str]:
         """The groups that the data ask for, on top of those that are `free` already.
 
-        Most of a `sparse` scene's misfit is empty sky, so a group may matter though it gains little.
+        A `sparse` scene is mostly empty sky, so a group may matter though it gains little.
         """
         weighted = residuals * self.weights
         slopes = self._slopes(weighted)
