@@ -67,6 +67,11 @@ def binned(image: np.ndarray, by: int) -> np.ndarray:
     return np.add.reduce([rows[..., i::by] for i in range(by)]) / by**2
 
 
+def repeated(image: np.ndarray, by: int) -> np.ndarray:
+    """Each pixel as a block of `by` x `by`."""
+    return image.repeat(by, -1).repeat(by, -2)
+
+
 def filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:
     """`image` continued smoothly into the pixels that are not `known`, coarse to fine."""
     if known.all():
@@ -77,7 +82,7 @@ def filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:
     even = [(0, 0)] * (image.ndim - 2) + [(0, height % 2), (0, width % 2)]
     sums, counts = (binned(np.pad(a, even), 2) for a in (image * known, known.astype(image.dtype)))
     coarse = filled(sums / np.maximum(counts, 0.25), counts > 0)
-    rough = coarse.repeat(2, -2).repeat(2, -1)[..., :height, :width]
+    rough = repeated(coarse, 2)[..., :height, :width]
     return np.where(known, image, over_3x3(np.add, rough) / 9)
 
 

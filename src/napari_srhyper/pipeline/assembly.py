@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import phase_coverage
 from napari_srhyper.pipeline import notes
@@ -64,7 +65,7 @@ class Assembly:
                 image, frames.centre * (name != "uncertainty")
             )
         self.arrays["reference_frame"][tile.target] = in_units(part.reference_frame)
-        self.arrays["coverage"][target] = part.coverage.repeat(factor, 1).repeat(factor, 0)
+        self.arrays["coverage"][target] = repeated(part.coverage, factor)
         self.unseen += part.coverage.size - int(np.count_nonzero(part.coverage))
         self.saturated |= part.saturated
         self.rejected.append(part.rejected)

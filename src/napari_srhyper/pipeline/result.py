@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
@@ -76,8 +77,7 @@ class Result:
     @cached_property
     def zero_order_hold(self) -> np.ndarray:
         """The reference frame with each pixel repeated, on the output grid."""
-        factor = self.settings.factor
-        return np.asarray(self.reference_frame).repeat(factor, 0).repeat(factor, 1)
+        return repeated(np.asarray(self.reference_frame), self.settings.factor)
 
     @property
     def table(self) -> dict[str, list[Any]]:

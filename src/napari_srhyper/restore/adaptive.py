@@ -8,7 +8,7 @@ within small windows; the image is then solved again under that Gaussian prior.
 import numpy as np
 
 from napari_srhyper.data.calibration import Calibration
-from napari_srhyper.data.filters import over_3x3
+from napari_srhyper.data.filters import over_3x3, repeated
 from napari_srhyper.data.weights import Follow
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import is_undithered
@@ -150,7 +150,7 @@ class Adaptation:
         empty = cells == 0
         #: The data's weight at each output pixel, relative to a typical one that all frames saw.
         self.density = enlarged(cells + thinnest * np.maximum(empty, 1e-6), factor)
-        self.seen = (~empty | empty.all()).repeat(factor, 1).repeat(factor, 0)
+        self.seen = repeated(~empty | empty.all(), factor)
 
     def _settle_flux(self) -> None:
         patch, scene = self.restoration.patch, self.restoration.scene

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_srhyper.data.filters import binned
+from napari_srhyper.data.filters import binned, repeated
 from napari_srhyper.model.stencils import smoothed
 from napari_srhyper.restore.stretch import KNEE, Stretch
 
@@ -21,20 +21,15 @@ def settle_flux(image: np.ndarray, missing: np.ndarray, stretch: Stretch, factor
     stretch nor weights that follow brightness conserve flux exactly. Both debts are settled in
     proportion to brightness above the sky, so sums follow the frames and no halo forms.
     """
-
-    def enlarged(cells: np.ndarray) -> np.ndarray:
-        return cells.repeat(factor, 1).repeat(factor, 0)
-
     light, dips = np.maximum(image - stretch.sky, 0), np.maximum(stretch.floor - image, 0)
     near_light, near_dips = (smoothed(binned(a, factor), REACH) for a in (light, dips))
     # Where the frames themselves show dips beside the light, so may the image.
     usual_dips = smoothed(binned(stretch.span, factor), REACH) / KNEE
-    dips *= enlarged(near_light > RING_RATIO * near_dips + usual_dips)
+    dips *= repeated(near_light > RING_RATIO * near_dips + usual_dips, factor)
     lobes = np.minimum(light, LOBE_RATIO * smoothed(dips, 1.0))  # the rings' bright halves go too
     light -= lobes
     dips -= lobes
     shares = light + 0.2 * stretch.span
     debts = missing - binned(dips, factor)
-    image += dips + shares * enlarged(
-        smoothed(debts / smoothed(binned(shares, factor), REACH), REACH)
-    )
+    gains = smoothed(debts / smoothed(binned(shares, factor), REACH), REACH)
+    image += dips + shares * repeated(gains, factor)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_srhyper.data.filters import over_3x3
+from napari_srhyper.data.filters import over_3x3, repeated
 from napari_srhyper.restore.stretch import enlarged
 
 #: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
@@ -14,7 +14,7 @@ def beyond_reach(seen: np.ndarray, factor: int) -> np.ndarray:
     """The output pixels that are too far from any `seen` cell to be interpolated."""
     for _ in range(BRIDGED):
         seen = over_3x3(np.logical_or, seen)
-    return ~seen.repeat(factor, 0).repeat(factor, 1)
+    return ~repeated(seen, factor)
 
 
 def fill_craters(image: np.ndarray, saturated: np.ndarray, factor: int) -> None:

@@ -6,7 +6,7 @@ them is a large step on it. Where the scene dips as much as it rises, the scale 
 
 import numpy as np
 
-from napari_srhyper.data.filters import despiked, over_3x3
+from napari_srhyper.data.filters import despiked, over_3x3, repeated
 from napari_srhyper.model.stencils import smoothed
 
 #: Steps of the filters that find the sky and the dips below it: 15 and 31 input pixels across.
@@ -20,7 +20,7 @@ FLOOR = 1.7
 
 def enlarged(cells: np.ndarray, factor: int) -> np.ndarray:
     """A map on input-sized cells, smoothly on the output grid."""
-    return smoothed(cells.repeat(factor, 1).repeat(factor, 0), factor / 2)
+    return smoothed(repeated(cells, factor), factor / 2)
 
 
 class Stretch:
