@@ -186,7 +186,7 @@ def test_tiles_leave_no_seam(monkeypatch, method, degrees):
     tiled = large.run(method=method)
     error = (whole.image - large.truth).std()
     assert (tiled.image - whole.image).std() < 0.1 * error
-    assert abs(large.psnr(tiled) - large.psnr(whole)) < 0.05
+    assert abs(large.psnr(tiled) - large.psnr(whole)) < 0.03
     np.testing.assert_array_equal(tiled.coverage, whole.coverage)
 
 

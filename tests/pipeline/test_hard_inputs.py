@@ -33,7 +33,7 @@ def test_the_cores_of_bright_undersampled_stars_are_kept(fwhm, count):
     result = field.run()
     assert len(result.rejected) <= 3
     ours, true = apertures(field, result.image), apertures(field, field.truth)
-    assert np.median(abs(ours / true - 1)) < 0.01
+    assert np.median(abs(ours / true - 1)) < 0.005
     assert abs(ours / true - 1)[true > np.median(true)].max() < 0.01
 
 
@@ -143,7 +143,7 @@ def test_saturated_cores_do_not_ring(given):
     assert result.image.min() > SKY - 5 * field.noise - 0.01 * 2000
     assert said(result, "saturated at 2000")
     cores = field.truth > 8000
-    assert result.image[cores].min() > 0.9 * 2000  # no craters
+    assert result.image[cores].min() > 2000  # no craters
     assert not result.coverage[field.truth == field.truth.max()].any()
 
 
