@@ -130,6 +130,33 @@ def test_nothing_is_overwritten_unless_told(capsys):
     assert fits.getdata("a.fits").shape == (80, 96)
 
 
+def test_no_file_of_a_set_and_no_linked_frame_is_overwritten(capsys):
+    frames = burst()
+    planes = "".join(
+        f'<TiffData FirstT="{k}" PlaneCount="1"><UUID FileName="m{k}.ome.tif">urn:uuid:{k}</UUID>'
+        "</TiffData>"
+        for k in range(len(frames))
+    )
+    Path("links").mkdir()
+    for k, frame in enumerate(frames):
+        xml = (
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{k}"><Image ID="Image:0"><Pixels '
+            'DimensionOrder="XYCZT" Type="float" SizeX="48" SizeY="40" SizeC="1" SizeZ="1" '
+            f'SizeT="6"><Channel SamplesPerPixel="1"/>{planes}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(f"m{k}.ome.tif", frame, description=xml, metadata=None)
+        tifffile.imwrite(f"plain{k}.tif", frame)
+        Path(f"links/{k}.tif").symlink_to(Path(f"plain{k}.tif").resolve())
+    for source, frame in (("m0.ome.tif", "m3.ome.tif"), ("links", "plain3.tif")):
+        before = Path(frame).read_bytes()
+        for outputs in (f"-o {frame}", f"-o a.fits --table {frame}"):
+            assert srhyper(f"{source} {outputs} --overwrite") == 1
+            assert "also an input" in capsys.readouterr().err
+        assert Path(frame).read_bytes() == before
+    for _ in range(2):  # an earlier result among the frames may be replaced
+        assert srhyper("links -o links/result.tif --overwrite") == 0
+
+
 def test_a_terminal_gets_a_progress_bar(monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True

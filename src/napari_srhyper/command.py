@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on, format_of
+from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.psf_file import read_psf
 from napari_srhyper.io.read import is_result, read, read_image
 from napari_srhyper.io.scratch import scratch
@@ -62,17 +63,30 @@ def run(options: Options) -> None:
 
 
 def _protect_files(options: Options) -> None:
-    sources = [options.get(name) for name in ("mask", "dark", "flat", "psf", "output_psf")]
-    taken = {Path(path).resolve() for path in (*options["inputs"], *filter(None, sources))}
-    for path in filter(None, map(options.get, ("output", "table", "save_settings"))):
-        is_frame = path.exists() and path.resolve().parent in taken and format_of(path)
-        if path.resolve() in taken or (is_frame and not is_result(path)):
+    outputs = list(filter(None, map(options.get, ("output", "table", "save_settings"))))
+    for number, path in enumerate(outputs):
+        is_repeated = path.resolve() in map(Path.resolve, outputs[:number])
+        if is_repeated or (path.exists() and _is_input(path, options)):
             raise InputError(f"{path} is also an input or another output. Choose another name.")
         if path.exists() and "overwrite" not in options:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
         if not path.parent.is_dir():
             raise InputError(f"{path}: The folder {path.parent} does not exist. Create it first.")
-        taken.add(path.resolve())
+
+
+def _is_input(path: Path, options: Options) -> bool:
+    """Whether the run reads this file: by name, in a folder, or as one of a set of TIFF files."""
+    extras = [options.get(name) for name in ("mask", "dark", "flat", "psf", "output_psf")]
+    for source in filter(Path.exists, map(Path, (*options["inputs"], *filter(None, extras)))):
+        frames, others = frames_in(source) if source.is_dir() else ([source], [])
+        for file in [file for file in frames if format_of(file) == "TIFF"]:
+            from napari_srhyper.io.tiff_reader import open_tiff  # tifffile is slow to import
+
+            others += open_tiff(file)[1]
+        # In a folder, an earlier result is not taken as a frame.
+        if any(map(path.samefile, frames + others)) and not (source.is_dir() and is_result(path)):
+            return True
+    return False
 
 
 def _stack(options: Options) -> Stack:
