@@ -5,7 +5,7 @@ import napari_srhyper
 
 #: Each may import only those before it.
 LAYERS = [
-    *("errors", "cancel", "model", "data", "restore", "estimate", "measure", "pipeline"),
+    *("errors", "notes", "cancel", "model", "data", "priors", "infer", "measure", "pipeline"),
     *("stacks", "io", "papers", "command", "cli", "plugin"),
 ]
 FILES = {"tifffile", "zarr", "imagecodecs"}

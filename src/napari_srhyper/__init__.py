@@ -24,7 +24,7 @@ _MODULE_OF = {
     "reconstruct_stack": "stacks.run",
     "save_settings": "io.settings_file",
     "save_table": "io.tables",
-    "snr_improvement": "restore.published",
+    "snr_improvement": "infer.published",
     "stack_steps": "stacks.run",
     "steps": "pipeline.run",
     "write": "io.write",

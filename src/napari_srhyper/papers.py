@@ -9,9 +9,9 @@ import numpy as np
 from scipy import fft, ndimage
 from skimage import data
 
+from napari_srhyper.infer.published import snr_improvement
 from napari_srhyper.model.psf import DiskPSF
 from napari_srhyper.pipeline.run import reconstruct
-from napari_srhyper.restore.published import snr_improvement
 
 FACTOR = 4
 SNRS = (10, 20, 30)

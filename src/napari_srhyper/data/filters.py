@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_srhyper.model.stencils import smoothed
+
 MAD_TO_SIGMA = 1.4826
 
 
@@ -70,6 +72,11 @@ def binned(image: np.ndarray, by: int) -> np.ndarray:
 def repeated(image: np.ndarray, by: int) -> np.ndarray:
     """Each pixel as a block of `by` x `by`."""
     return image.repeat(by, -1).repeat(by, -2)
+
+
+def enlarged(cells: np.ndarray, factor: int) -> np.ndarray:
+    """A periodic map on input-sized cells, smoothly on the output grid."""
+    return smoothed(repeated(cells, factor), factor / 2)
 
 
 def filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The user's frames, read piece by piece, calibrated and scaled."""
+"""The user's frames, read piece by piece, corrected for dark and flat, and scaled."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -41,6 +41,8 @@ class Frames:
     saturation: float | None = None
     centre: float = 0.0
     scale: float = 1.0
+    #: 1 if the values are whole numbers, and else 0.
+    digit: float = 0.0
     #: The variance that is read as 1.
     variance_scale: float = 1.0
     #: `(n, 2)` hot and cold pixels of the sensor.
@@ -90,7 +92,7 @@ class Frames:
         # This runs inside a task already, so it must not start more of them.
         return replace(self, **{n: a.compute(scheduler=dask.get) for n, a in lazy.items()})
 
-    def calibrated(self) -> tuple[np.ndarray, np.ndarray]:
+    def corrected(self) -> tuple[np.ndarray, np.ndarray]:
         """Frames that are in memory, in the user's units, and where they are valid."""
         values = np.ma.getdata(self.data)
         with np.errstate(all="ignore"):
@@ -146,7 +148,7 @@ class Frames:
         return crop
 
     def _write(self, crop: Crop, where: tuple[slice, ...]) -> None:
-        values, valid = self.calibrated()
+        values, valid = self.corrected()
         precise = np.result_type(values.dtype, np.float32).type
         with np.errstate(all="ignore"):
             scaled = np.subtract(values, self.centre, dtype=precise)

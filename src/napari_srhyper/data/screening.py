@@ -5,10 +5,12 @@ from hashlib import blake2b
 
 import numpy as np
 
-from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.frames import ABSURD, Frames
 from napari_srhyper.errors import InputError
 
 GLANCE_PIXELS = 1024
+#: The scale is at least this share of the brightest pixel.
+SPARSE_SCALE = 1e-3
 
 
 def screen(
@@ -16,7 +18,7 @@ def screen(
 ) -> tuple[Frames, dict[int, str], dict[int, int]]:
     """The frames with their centre and scale set, why some are left out, and the twins."""
     glance = frames.thinned(max(1, int(np.sqrt(np.prod(frames.shape) / GLANCE_PIXELS))) | 1)
-    values, valid = glance.calibrated()
+    values, valid = glance.corrected()
     seen = [frame[ok].astype(float) for frame, ok in zip(values, valid, strict=True)]
     left_out = dict.fromkeys(sorted(excluded), "excluded")
     for k in range(len(frames)):
@@ -41,15 +43,19 @@ def screen(
     distances = abs(pooled - centre)
     moved = distances[distances > 0]
     scale = float(np.percentile(moved, 90)) if moved.size else abs(centre) or 1.0
+    # On a background without noise, it is the few bright pixels that set the scale.
+    scale = max(scale, SPARSE_SCALE * float(distances[distances < ABSURD * scale].max()))
     known = 1.0
     if glance.variance is not None and valid.any():
         known = float(np.median(np.broadcast_to(glance.variance, valid.shape)[valid]))
-    return replace(frames, centre=centre, scale=scale, variance_scale=known), left_out, twins
+    digit = float((pooled == pooled.round()).all())
+    frames = replace(frames, centre=centre, scale=scale, digit=digit, variance_scale=known)
+    return frames, left_out, twins
 
 
 def _everything(frames: Frames, k: int) -> np.ndarray:
     """A frame's extremes, with a sample of the rest."""
-    values, valid = frames.loaded(k).calibrated()
+    values, valid = frames.loaded(k).corrected()
     values = values[valid].astype(float)
     return (
         np.r_[values[:: len(values) // GLANCE_PIXELS + 1], values.max(), values.min()]
@@ -66,7 +72,7 @@ def _repeats(frames: Frames, usable: list[int], seen: list[np.ndarray]) -> dict[
     for group in (group for group in alike.values() if len(group) > 1):
         first: dict[bytes, int] = {}
         for k in group:
-            values, valid = frames.loaded(k).calibrated()
+            values, valid = frames.loaded(k).corrected()
             twin = first.setdefault(blake2b(values[valid].tobytes()).digest(), k)
             if twin != k:
                 repeats[k] = twin
@@ -79,7 +85,7 @@ def find_saturation(frames: Frames, indices: np.ndarray) -> float | None:
     for k in indices:
         frame = frames.loaded(k)
         raw = np.ma.getdata(frame.data)
-        if not (valid := frame.calibrated()[1]).all():
+        if not (valid := frame.corrected()[1]).all():
             raw = raw[valid]
         top = float(raw.max())
         near = raw[raw >= top - 0.05 * (top - float(raw.min()))]

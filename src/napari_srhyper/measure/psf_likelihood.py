@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from napari_srhyper.estimate.sample_fit import SampleFit
-from napari_srhyper.model.grid import Grid
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.noise_fit import interior
+from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.psf import PSF, GaussianPSF
 
 #: In input pixels. Beyond these a blur cannot be told from a smooth scene.
@@ -14,7 +15,7 @@ WIDTHS = (0.15, 0.4, 0.6, 0.8, 1.0, 1.2, 1.45)
 FEWEST_DOF = 1.6
 
 
-def likeliest_psf(fit_with: Callable[[PSF], SampleFit]) -> tuple[PSF | None, str]:
+def likeliest_psf(fit_with: Callable[[PSF], Estimate]) -> tuple[PSF | None, str]:
     """The PSF, or None when the data cannot decide, and a sentence that says which."""
     previous = None
     for width in WIDTHS:
@@ -37,15 +38,17 @@ def likeliest_psf(fit_with: Callable[[PSF], SampleFit]) -> tuple[PSF | None, str
     )
 
 
-def _slope(fit: SampleFit) -> tuple[float, float]:
+def _slope(fit: Estimate) -> tuple[float, float]:
     """The log-likelihood's derivative by the PSF's variance, and the degrees of freedom."""
 
     def sensitivity(grid: Grid) -> np.ndarray:
         return -2 * np.pi**2 * (grid.fy[:, None] ** 2 + grid.fx**2)
 
-    grid, interior = fit.patch.grid, fit.interior()
-    change = fit.camera.forward(fit.scene.spectra * sensitivity(grid).astype(np.float32))
-    fits_better = np.einsum("wkyx,wkyx,wyx->", change, fit.weights(fit.scene.residuals), interior)
-    small, resolved = fit.resolved()
-    log_determinant = small.mean(resolved * sensitivity(small)) * interior.sum() * grid.factor**2
+    grid, parameters, cells = fit.patch.grid, fit.parameters, interior(fit.patch)
+    change = fit.camera.forward(fit.spectrum * sensitivity(grid).astype(np.float32))
+    fits_better = np.einsum("kyx,kyx,yx->", change, fit.diagonal * fit.residuals, cells)
+    small = grid_of((24, 24), grid.factor)  # traces per pixel hardly depend on the grid's size
+    prior = parameters.alpha * small.laplacian**2
+    resolved = 1 - prior * parameters.blocks(small).posterior(prior, parameters.betas).variances()
+    log_determinant = small.mean(resolved * sensitivity(small)) * cells.sum() * grid.factor**2
     return float(fits_better - log_determinant), float(small.mean(resolved)) * grid.factor**2

@@ -5,40 +5,39 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_srhyper.data.calibration import Calibration
 from napari_srhyper.data.filters import filled, high_pass
 from napari_srhyper.data.frames import Frames
-from napari_srhyper.data.patch import Patch, Windows
+from napari_srhyper.data.patch import Patch, Regions, per_frame
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.restoration import restore
 from napari_srhyper.measure.resolution import THRESHOLD, Resolution
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import is_undithered
-from napari_srhyper.restore.restoration import Restoration
+from napari_srhyper.model.parameters import Parameters
 
 RINGS_PER_CYCLE = 32
 
 
-def measure_resolution(
-    frames: Frames, calibration: Calibration, windows: Windows, find_outliers: bool
-) -> Resolution:
+def measure_resolution(frames: Frames, parameters: Parameters, regions: Regions) -> Resolution:
     """The halves are solved under the SAR prior, whatever the method.
 
     An adaptive prior would sharpen both halves alike, and that agreement is no evidence.
     """
     # A filter changes no correlation, until it leaves a ring nothing but leakage from lower ones.
-    grid = grid_of((8, 8), calibration.factor)
-    gentle = float(calibration.data_spectrum(grid)[0, 0] / grid.roughness[0, 4] / 10)
-    calibration = replace(calibration, alpha=min(calibration.alpha, gentle))
+    grid = grid_of((8, 8), parameters.factor)
+    gentle = float(parameters.data_spectrum(grid)[0, 0] / grid.roughness[0, 4] / 10)
+    parameters = replace(parameters, alpha=min(parameters.alpha, gentle))
     images, means = [], []
     for first in (0, 1):
-        half = calibration[np.arange(first, len(calibration), 2)]
-        patch = Patch(frames, half, windows)
-        restoration = Restoration(patch, half, find_outliers)
-        images.append(patch.inside(patch.grid.image(restoration.scene.spectra)))
-        means.append(_aligned_mean(restoration))
-    per_cycle = min(RINGS_PER_CYCLE, max(min(windows.shape) // 2, 2))
-    frequencies, ours, chance = _correlation(images, calibration.factor, per_cycle)
+        half = parameters[np.arange(first, len(parameters), 2)]
+        patch = Patch(frames, half, regions)
+        estimate = restore(patch, half, None)
+        images.append(patch.split(patch.inside(patch.grid.image(estimate.spectrum))))
+        means.append(patch.split(_aligned_mean(estimate)))
+    per_cycle = min(RINGS_PER_CYCLE, max(min(regions.shape) // 2, 2))
+    frequencies, ours, chance = _correlation(images, parameters.factor, per_cycle)
     _, theirs, _ = _correlation(means, 1, per_cycle)
-    limit = _unaliased_limit(calibration)
+    limit = _unaliased_limit(parameters)
     ours[frequencies > limit] = 0
     return Resolution(
         frequencies,
@@ -49,16 +48,17 @@ def measure_resolution(
     )
 
 
-def _aligned_mean(restoration: Restoration) -> np.ndarray:
+def _aligned_mean(estimate: Estimate) -> np.ndarray:
     """The frames, interpolated onto one grid of their own pixel size and averaged."""
-    patch, offsets = restoration.patch, restoration.camera.offsets
-    counted = restoration.weights.counted
-    values, cells = filled(patch.values, counted), np.indices(patch.windows.shape)
-    total = np.zeros_like(values[:, 0])
-    for w, k in np.ndindex(values.shape[:2]):
-        places = cells - (offsets[w, k] if patch.warped else offsets[k, :, None, None])
-        total[w] += ndimage.map_coordinates(values[w, k], places, mode="nearest") * counted[w, k]
-    return filled(total / np.maximum(counted.sum(1), 1), counted.sum(1) > 0)
+    patch, moves = estimate.patch, estimate.camera.displacements
+    counted = patch.valid & ~estimate.weights.outliers
+    values = filled(patch.values - per_frame(estimate.parameters.offsets), counted)
+    total, cells = np.zeros_like(values[0]), np.indices(patch.shape)
+    for frame, move, counts in zip(values, moves, counted, strict=True):
+        places = cells - (move if patch.warped else move[:, None, None])
+        total += ndimage.map_coordinates(frame, places, mode="nearest") * counts
+    gains = np.tensordot(estimate.parameters.gains, counted, 1)
+    return filled(total / (gains + 1e-30), gains > 0)
 
 
 def _rings(grid: Grid, per_cycle: int) -> np.ndarray:
@@ -84,19 +84,19 @@ def _correlation(
     return np.arange(1, size) / per_cycle, correlation, np.tanh(3 / np.sqrt(independent + 1))
 
 
-def _unaliased_limit(calibration: Calibration) -> float:
+def _unaliased_limit(parameters: Parameters) -> float:
     """The frequency up to which the shifts tell aliases apart.
 
     Halves with the same shifts agree on their aliases too, which would pass for detail.
     """
-    if is_undithered(calibration.motion):
+    if is_undithered(parameters.motion):
         return 0.5
-    if not calibration.motion.is_translation:
-        return calibration.factor / 2
-    grid = grid_of((32, 32), calibration.factor)
+    if not parameters.motion.is_translation:
+        return parameters.factor / 2
+    grid = grid_of((32, 32), parameters.factor)
     # Weak enough that noise, which the halves do measure, does not set this limit.
-    weak = min(calibration.alpha / 10, calibration.betas.sum() / 1000) * grid.laplacian**2
-    resolved = 1 - weak * calibration.blocks(grid).posterior(weak, calibration.betas).variances()
+    weak = min(parameters.alpha / 10, parameters.betas.sum() / 1000) * grid.laplacian**2
+    resolved = 1 - weak * parameters.blocks(grid).posterior(weak, parameters.betas).variances()
     rings = _rings(grid, 32)
     for ring in range(16, 16 * grid.factor):
         if np.mean(resolved[rings == ring] > 0.5) < 0.5:

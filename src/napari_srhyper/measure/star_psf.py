@@ -28,14 +28,15 @@ NO_STARS = (
 def measure_psf(patch: Patch, fill_factor: float) -> tuple[PSF, str]:
     """The PSF, and a sentence on how it was found."""
     valid = patch.valid if patch.saturated is None else patch.valid & ~patch.saturated
-    places, width = _find_stars(patch.values, valid)
+    values, valid = patch.split(patch.values), patch.split(valid)
+    places, width = _find_stars(values, valid)
     reach = int(np.ceil(1.5 * width + 1.5))
     stamps, stars = [], []
     for number, (w, y, x) in enumerate(places):
         box = (w, slice(None), slice(y - reach, y + reach + 1), slice(x - reach, x + reach + 1))
-        if patch.values[box].shape[1:] == (2 * reach + 1,) * 2:
+        if values[box].shape[1:] == (2 * reach + 1,) * 2:
             whole = valid[box].all((1, 2))
-            stamps += list(patch.values[box][whole])
+            stamps += list(values[box][whole])
             stars += [number] * whole.sum()
     if not stamps:
         raise InputError(NO_STARS)
@@ -56,7 +57,7 @@ def measure_psf(patch: Patch, fill_factor: float) -> tuple[PSF, str]:
 
 
 def _find_stars(values: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float]:
-    """The `(window, y, x)` of the brightest narrow peaks, and their width in the frames."""
+    """The `(region, y, x)` of the brightest narrow peaks, and their width in the frames."""
     image = median_of_frames(values, valid)
     peaks = median_of_frames(over_3x3(np.maximum, values), valid)
     noise = robust_sigma(np.diff(image)) / np.sqrt(2)

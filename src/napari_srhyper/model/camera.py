@@ -10,41 +10,43 @@ from napari_srhyper.model.sampling import REACH, ShiftedSampler, WarpedSampler, 
 
 
 class Camera:
-    """Blurs windows of a scene and samples them.
+    """Blurs a scene, samples it, and applies each frame's gain.
 
-    Spectra are `(window, fy, fx)` and frames `(window, frame, y, x)`. Frame pixel (y, x) is centred
-    on the grid's input pixel `(y, x) + pad + offsets`. The pad holds no data, which opens the
-    periodic grid's borders. `offsets` is `(frame, 2)`, or `(window, frame, 2, y, x)` for warps.
+    Spectra are `(fy, fx)` and frames `(frame, y, x)`. Frame pixel (y, x) is centred on the grid's
+    input pixel `(y, x) + pad + displacements`. The pad holds no data, which opens the periodic
+    grid's borders. `displacements` is `(frame, 2)`, or `(frame, 2, y, x)` for warps.
     """
 
     def __init__(
-        self, grid: Grid, optics: Optics, offsets: np.ndarray, pad: int, shape: tuple[int, int]
+        self,
+        grid: Grid,
+        optics: Optics,
+        displacements: np.ndarray,
+        gains: np.ndarray,
+        pad: int,
+        shape: tuple[int, int],
     ) -> None:
-        self.grid, self.shape, self.offsets = grid, shape, offsets
+        self.grid, self.count, self.shape = grid, len(gains), shape
+        self.displacements = displacements
         factor = grid.factor
         # The kernels do not check their indices, so no sample may leave the grid.
         room = pad - (REACH + 1) / factor
-        start = (np.clip(offsets, -room, room) + pad) * factor + (factor - 1) / 2
+        start = (np.clip(displacements, -room, room) + pad) * factor + (factor - 1) / 2
         self.sampler = (
             ShiftedSampler(start, factor, grid.shape[1])
-            if offsets.ndim == 2
+            if displacements.ndim == 2
             else WarpedSampler(start, factor)
         )
-        self.shares = np.ascontiguousarray(optics.mixtures.T, np.float32)
-        self.filters = _filters(grid, optics)[:, None]
+        self.shares = np.ascontiguousarray(optics.mixtures.T * gains, np.float32)
+        self.filters = _filters(grid, optics)
 
-    def farthest(self, valid: np.ndarray) -> float:
-        """The largest offset of any `valid` sample."""
-        offsets = self.offsets if self.offsets.ndim == 2 else self.offsets * valid[:, :, None]
-        return float(abs(offsets).max())
-
-    def forward(self, spectra: np.ndarray) -> np.ndarray:
-        frames = np.zeros((len(spectra), self.shares.shape[1], *self.shape), np.float32)
-        self.sampler.sample(self.grid.image(spectra, self.filters), self.shares, frames)
+    def forward(self, spectrum: np.ndarray) -> np.ndarray:
+        frames = np.zeros((self.count, *self.shape), np.float32)
+        self.sampler.sample(self.grid.image(spectrum, self.filters), self.shares, frames)
         return frames
 
     def adjoint(self, frames: np.ndarray) -> np.ndarray:
-        scenes = np.zeros((len(self.shares), len(frames), *self.grid.fine_shape), np.float32)
+        scenes = np.zeros((len(self.shares), *self.grid.fine_shape), np.float32)
         self.sampler.spread(frames, self.shares, scenes)
         parts = self.grid.spectrum(scenes)
         parts *= self.filters.conj()

@@ -22,7 +22,7 @@ class Motion:
 
     coefficients: np.ndarray
     shape: Shape
-    #: Use it even where the frames suggest otherwise, since it was measured on a clearer channel.
+    #: Do not check it against the frames, since it was measured on a clearer channel.
     certain: bool = False
 
     @classmethod
@@ -75,23 +75,10 @@ class Motion:
         m = self.linear
         return np.degrees(np.arctan2(m[:, 1, 0] - m[:, 0, 1], m[:, 0, 0] + m[:, 1, 1]))
 
-    @property
-    def is_jitter(self) -> bool:
-        """Whether the frames shear about as much as they turn, which no moving camera does."""
-        m = self.linear - np.median(self.linear, axis=0)
-        shear = np.hypot(m[:, 0, 0] - m[:, 1, 1], m[:, 0, 1] + m[:, 1, 0])
-        return bool(np.median(shear) > 0.5 * np.median(abs(m[:, 1, 0] - m[:, 0, 1])))
-
     def with_terms(self, count: int) -> "Motion":
         """The same motion with at least `count` terms."""
         missing = max(count - self.coefficients.shape[2], 0)
         return Motion(np.pad(self.coefficients, ((0, 0), (0, 0), (0, missing))), self.shape)
-
-    def nudged(self, change: np.ndarray) -> "Motion":
-        """With `(frame, 2, term)` added to the leading coefficients."""
-        coefficients = self.with_terms(change.shape[2]).coefficients
-        coefficients[:, :, : change.shape[2]] += change
-        return Motion(coefficients, self.shape)
 
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         """Where `(n, 2)` or `(frame, n, 2)` frame points land: `(frame, n, 2)`."""

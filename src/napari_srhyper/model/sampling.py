@@ -53,18 +53,14 @@ class ShiftedSampler:
         self.factor = factor
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-        """Add to `out[window, k]` the `(rank, window, Y, X)` scenes, mixed by `shares[:, k]`."""
-        for r, w in np.ndindex(scenes.shape[:2]):
-            _sample_shifted(
-                scenes[r, w], self.first, self.begin, self.taps, shares[r], self.factor, out[w]
-            )
+        """Add to `out[k]` the `(rank, Y, X)` scenes, mixed by `shares[:, k]`."""
+        for scene, share in zip(scenes, shares, strict=True):
+            _sample_shifted(scene, self.first, self.begin, self.taps, share, self.factor, out)
 
     def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         """The adjoint of `sample`, into zeroed scenes."""
-        for r, w in np.ndindex(out.shape[:2]):
-            _spread_shifted(
-                values[w], self.first, self.begin, self.taps, shares[r], self.factor, out[r, w]
-            )
+        for scene, share in zip(out, shares, strict=True):
+            _spread_shifted(values, self.first, self.begin, self.taps, share, self.factor, scene)
 
 
 class WarpedSampler:
@@ -77,21 +73,21 @@ class WarpedSampler:
         self.start, self.factor = start.astype(np.float32), factor
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-        for w, k in np.ndindex(out.shape[:2]):
-            scene = (
-                scenes[0, w]
-                if len(scenes) == 1
-                else np.einsum("r,ryx->yx", shares[:, k], scenes[:, w])
-            )
-            _visit_warped(scene, self.start[w, k], self.factor, out[w, k], False)
+        for start, share, frame in zip(self.start, shares.T, out, strict=True):
+            if len(scenes) == 1:
+                _visit_warped(scenes[0], start, self.factor, frame, False)
+                frame *= share
+            else:
+                mixed = np.einsum("r,ryx->yx", share, scenes)
+                _visit_warped(mixed, start, self.factor, frame, False)
 
     def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-        for w, k in np.ndindex(values.shape[:2]):
-            scene = out[0, w] if len(out) == 1 else np.zeros_like(out[0, w])
-            _visit_warped(scene, self.start[w, k], self.factor, values[w, k], True)
-            if len(out) > 1:
-                for part, share in zip(out[:, w], shares[:, k], strict=True):
-                    part += share * scene
+        for start, share, frame in zip(self.start, shares.T, values, strict=True):
+            if len(out) == 1:
+                _visit_warped(out[0], start, self.factor, frame * share, True)
+            else:
+                _visit_warped(scene := np.zeros_like(out[0]), start, self.factor, frame, True)
+                out += share[:, None, None] * scene
 
 
 # In the shifted kernels each row is sorted by phase, so that every tap is a contiguous run.

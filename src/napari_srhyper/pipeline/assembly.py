@@ -1,4 +1,4 @@
-"""Gather the tiles and the calibration into a result, in the user's units."""
+"""Gather the tiles and the parameters into a result, in the user's units."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import phase_coverage
 from napari_srhyper.pipeline import notes
-from napari_srhyper.pipeline.calibrate import Calibrated
+from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.frame_report import per_frame_columns
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
 from napari_srhyper.pipeline.result import Result
@@ -23,20 +23,21 @@ def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
     """Refuse an output of `shape` input pixels that memory cannot hold."""
     settings = inputs.settings
     fine = [n * settings.factor for n in shape]
-    pixels = float(fine[0]) * fine[1] * (2.5 + settings.uncertainty + settings.draws)
+    pixels = float(fine[0]) * fine[1] * (3.5 + settings.uncertainty + settings.draws)
     pixels += settings.residuals * np.prod(inputs.frames.data.shape, dtype=float)
     require_memory(pixels * np.dtype(inputs.dtype).itemsize, fine)
 
 
 class Assembly:
     def __init__(
-        self, inputs: Inputs, found: Calibrated, shape: tuple[int, int], allocate: Allocate
+        self, inputs: Inputs, found: Calibration, shape: tuple[int, int], allocate: Allocate
     ) -> None:
         self.inputs, self.found, settings = inputs, found, inputs.settings
         fine = (shape[0] * settings.factor, shape[1] * settings.factor)
         shapes: dict[str, tuple[int, ...]] = {
             "image": fine,
             "g_sum": fine,
+            "aligned_mean": fine,
             "reference_frame": shape,
         }
         if settings.uncertainty:
@@ -48,56 +49,60 @@ class Assembly:
         if settings.residuals:
             self.arrays["residuals"] = np.full(inputs.frames.data.shape, np.nan, inputs.dtype)
         self.rejected: list[np.ndarray] = []
-        self.saturated = False
+        self.saturated, self.light = False, np.zeros(2)
         self.unseen, self.cells = 0, shape[0] * shape[1]
 
     def add(self, tile: Tile, part: TileResult) -> None:
         frames, factor = self.found.frames, self.inputs.settings.factor
 
-        def in_units(values: np.ndarray, level: float = frames.centre) -> np.ndarray:
-            values = np.multiply(values, frames.scale, dtype=self.inputs.dtype)
-            values += level
+        gain, offset = self.found.levels
+
+        def in_units(values: np.ndarray, is_level: bool = True) -> np.ndarray:
+            values = np.multiply(values, gain * frames.scale, dtype=self.inputs.dtype)
+            values += is_level * (frames.centre + offset * frames.scale)
             return values
 
         target = scaled(tile.target, factor)
         for name, image in part.images.items():
-            self.arrays[name][(..., *target)] = in_units(
-                image, frames.centre * (name != "uncertainty")
-            )
+            self.arrays[name][(..., *target)] = in_units(image, name != "uncertainty")
         self.arrays["reference_frame"][tile.target] = in_units(part.reference_frame)
         self.arrays["coverage"][target] = repeated(part.coverage, factor)
         self.unseen += part.coverage.size - int(np.count_nonzero(part.coverage))
         self.saturated |= part.saturated
+        self.light += part.light
         self.rejected.append(part.rejected)
         if part.residuals is not None:
-            self.arrays["residuals"][tuple(part.residuals[0].T)] = in_units(part.residuals[1], 0)
+            pixels, values = part.residuals
+            self.arrays["residuals"][tuple(pixels.T)] = in_units(values, False) / gain
 
     def result(self, origin: tuple[int, int], resolution: Resolution | None) -> Result:
-        found, frames, calibration = self.found, self.found.frames, self.found.calibration
-        coverage = phase_coverage(calibration.motion, calibration.factor)
+        found, frames, parameters = self.found, self.found.frames, self.found.parameters
+        coverage = phase_coverage(parameters.motion, parameters.factor)
         defects = np.column_stack(
             [
-                calibration.indices.repeat(len(frames.defects)),
-                np.tile(frames.defects, (len(calibration), 1)),
+                parameters.indices.repeat(len(frames.defects)),
+                np.tile(frames.defects, (len(parameters), 1)),
             ]
         )
         rejected = np.concatenate([*self.rejected, defects])
         rejected = rejected[np.lexsort(rejected.T[::-1])]
+        sampling = notes.sampling_notes(parameters, coverage, found.aliased)
         return Result(
             settings=self.inputs.settings,
             origin=origin,
-            reference=int(calibration.indices[found.reference]),
-            alpha=calibration.alpha / frames.scale**2,
+            reference=int(parameters.indices[found.reference]),
+            alpha=parameters.alpha / (found.levels[0] * frames.scale) ** 2,
             rejected=rejected,
-            psf=calibration.psfs[found.reference],
+            psf=parameters.psfs[found.reference],
             phase_coverage=coverage,
             notes=(
                 *found.notes,
-                *notes.sampling_notes(calibration, coverage, found.aliased),
+                *([] if notes.NOT_ALIGNED in found.notes else sampling),
                 *([notes.saturated(frames.saturation or 0)] if self.saturated else []),
                 *notes.coverage_notes(self.unseen, self.cells),
             ),
-            history=np.array(found.history) * (frames.scale**-2, frames.scale**2),
+            history=found.history,
+            varying_light=float(self.light[1] / (self.light.sum() + 1e-30)),
             resolution=resolution,
             **self.arrays,
             **per_frame_columns(self.inputs, found, rejected),

@@ -10,10 +10,10 @@ import psutil
 
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.errors import InputError
+from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.restore.hyperparameters import Constraints
 
 MOST_FRAMES = 20_000
 LONGEST_SIDE = 32_768
@@ -32,9 +32,11 @@ class Inputs:
     #: In the frames' own units.
     given: Constraints
     dtype: type
+    #: Whether the frames are one window of a movie, in which light that varies is signal.
+    is_movie: bool = False
 
 
-def checked(data: Any, settings: Settings, **known: Any) -> Inputs:
+def checked(data: Any, settings: Settings, is_movie: bool = False, **known: Any) -> Inputs:
     """`known` holds the mask, variance, dark and flat."""
     data = _frames(data)
     count = data.shape[0]
@@ -54,6 +56,7 @@ def checked(data: Any, settings: Settings, **known: Any) -> Inputs:
         _motion(settings, data.shape),
         _constraints(settings, count),
         dtype,
+        is_movie,
     )
 
 

@@ -6,19 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from napari_srhyper.data.filters import spaced
-from napari_srhyper.data.patch import Patch, Windows
-from napari_srhyper.data.sample import choose_windows
+from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.fit import converge
-from napari_srhyper.estimate.sample_fit import SampleFit
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.fit import Task, fit_sample
+from napari_srhyper.infer.sample import choose_regions
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
 from napari_srhyper.model.psf import PSF
+from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.calibrate import (
     CELLS_TO_REGISTER,
     MOST_SAMPLES,
-    Calibrated,
+    Calibration,
     calibrate,
     in_scaled_units,
 )
@@ -29,7 +30,7 @@ STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 
 
-def calibrate_with_psf(inputs: Inputs) -> Calibrated:
+def calibrate_with_psf(inputs: Inputs) -> Calibration:
     """`calibrate`, measuring the PSF first if the settings ask for that."""
     found = calibrate(inputs)
     if not isinstance(inputs.settings.psf, str):
@@ -39,49 +40,45 @@ def calibrate_with_psf(inputs: Inputs) -> Calibrated:
     )
     if psf is not None:
         found = calibrate(replace(inputs, psfs=(psf,) * len(inputs.psfs)))
-    found.notes.insert(0, sentence)
-    return found
+    return replace(found, notes=(sentence if psf is None else Routine(sentence), *found.notes))
 
 
-def _windows(found: Calibrated, cells: int) -> Windows:
-    calibration = found.calibration
-    crop = found.frames.whole(calibration.indices[found.reference])
-    return choose_windows(crop, found.reference, calibration.motion, cells, math.isqrt(cells) // 2)
+def _regions(found: Calibration, cells: int) -> Regions:
+    parameters = found.parameters
+    crop = found.frames.whole(parameters.indices[found.reference])
+    return choose_regions(crop, found.reference, parameters.motion, cells, math.isqrt(cells) // 2)
 
 
-def _from_stars(inputs: Inputs, found: Calibrated) -> tuple[PSF | None, str]:
+def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
     from napari_srhyper.measure.star_psf import measure_psf  # its optimiser is slow to import
 
-    calibration = found.calibration
+    parameters = found.parameters
     # Frames are blurred relative to the typical one, so that is where the PSF is measured.
-    typical = np.argsort(abs(calibration.extra_blur).sum(1))[
-        : max(len(calibration) // 2, STAR_FRAMES)
+    typical = np.argsort(abs(parameters.extra_blur).sum(1))[
+        : max(len(parameters) // 2, STAR_FRAMES)
     ]
-    some = calibration[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
-    return measure_psf(Patch(found.frames, some, _windows(found, STAR_CELLS)), some.fill_factor)
+    some = parameters[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
+    return measure_psf(Patch(found.frames, some, _regions(found, STAR_CELLS)), some.fill_factor)
 
 
-def _from_likelihood(inputs: Inputs, found: Calibrated) -> tuple[PSF | None, str]:
-    calibration = found.calibration
+def _from_likelihood(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
+    parameters = found.parameters
     # The blur shows beyond the frames' own sampling, which factor 1 has no room for.
-    calibration = replace(calibration, factor=max(calibration.factor, 2))
-    windows = _windows(found, min(CELLS_TO_REGISTER, MOST_SAMPLES // len(calibration)))
-    given = replace(in_scaled_units(inputs.given, found.frames), alpha=None)[calibration.indices]
-    allowed = {"outliers"} if inputs.settings.outliers else set()
+    parameters = replace(parameters, factor=max(parameters.factor, 2))
+    regions = _regions(found, min(CELLS_TO_REGISTER, MOST_SAMPLES // len(parameters)))
+    given = replace(in_scaled_units(inputs.given, found.frames), alpha=None)[parameters.indices]
 
-    def fit_with(psf: PSF) -> SampleFit:
-        trial = replace(calibration, psfs=(psf,) * len(calibration))
-        fit = SampleFit(found.frames, trial, windows, given, allowed)
-        converge(fit, (), allowed)
-        return fit
+    def fit_with(psf: PSF) -> Estimate:
+        trial = replace(parameters, psfs=(psf,) * len(parameters))
+        return fit_sample(found.frames, trial, regions, Task(trial, given, (), False)).sar
 
     return likeliest_psf(fit_with)
 
 
-def resolution_of(inputs: Inputs, found: Calibrated) -> Resolution:
-    if len(found.calibration) < 2:
+def resolution_of(inputs: Inputs, found: Calibration) -> Resolution:
+    if len(found.parameters) < 2:
         raise InputError(
             "Resolution is measured between frames, and only one is usable. Switch it off."
         )
-    windows = _windows(found, min(RESOLUTION_CELLS, MOST_SAMPLES // len(found.calibration)))
-    return measure_resolution(found.frames, found.calibration, windows, inputs.settings.outliers)
+    regions = _regions(found, min(RESOLUTION_CELLS, MOST_SAMPLES // len(found.parameters)))
+    return measure_resolution(found.frames, found.parameters, regions)

@@ -1,40 +1,42 @@
 """Plain sentences on what the frames can and cannot give."""
 
-from napari_srhyper.data.calibration import Calibration
 from napari_srhyper.model.motion import is_undithered, phase_coverage
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.notes import Routine
 
+#: A share of the image that a few bad pixels, or its corners, account for.
+FEW_UNSEEN = 0.01
 #: Evenly random shifts of `factor²` frames reach about 0.5.
 POOR_COVERAGE = 0.4
-NOT_ALIGNED = "The frames show too little detail to be aligned, so they were not moved."
-MISFIT = (
-    "The frames do not follow the motion model, or are too sharp for this factor: they differ in "
-    "ways that one image cannot explain. Check the residuals before you trust fine detail."
+WELL_SAMPLED = Routine(
+    "The frames show no detail finer than their pixels, so there is no finer sampling to gain: "
+    "the image is less noisy, and sharper only as far as the PSF is undone."
 )
+NOT_ALIGNED = "The frames show too little detail to be aligned, so they were not moved."
 
 
-def sampling_notes(calibration: Calibration, coverage: float, detail_is_aliased: bool) -> list[str]:
-    factor = calibration.factor
+def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: bool) -> list[str]:
+    factor = parameters.factor
     if factor == 1:
         return []
-    if is_undithered(calibration.motion):
+    if is_undithered(parameters.motion):
         cause = (
             "There is only one distinct frame"
-            if len(calibration) == 1
+            if len(parameters) == 1
             else "The frames differ by whole pixels at most"
         )
         return [f"{cause}, so there is no finer sampling to gain: the image is interpolated."]
     if not detail_is_aliased:
-        return [
-            "The frames show no detail finer than their pixels, so there is no finer sampling "
-            "to gain: the image is less noisy, and sharper only as far as the PSF is undone."
-        ]
+        return [WELL_SAMPLED]
     if coverage < POOR_COVERAGE:
         supported = max(
-            f for f in range(1, factor) if phase_coverage(calibration.motion, f) >= POOR_COVERAGE
+            f for f in range(1, factor) if phase_coverage(parameters.motion, f) >= POOR_COVERAGE
         )
         return [
-            f"The shifts cover {coverage:.0%} of the sub-pixel positions that factor {factor} "
-            f"needs, so its finest detail is interpolated. These frames support factor {supported}."
+            Routine(
+                f"The shifts cover {coverage:.0%} of the sub-pixel positions that factor {factor} "
+                f"needs, so its finest detail is interpolated. These frames support factor {supported}."
+            )
         ]
     return []
 
@@ -42,10 +44,11 @@ def sampling_notes(calibration: Calibration, coverage: float, detail_is_aliased:
 def coverage_notes(unseen: int, total: int) -> list[str]:
     if not unseen:
         return []
-    return [
-        f"No frame measured {100 * unseen / total:.2g}% of the image (masked, saturated or "
-        "outside every frame). The coverage is 0 there, and the values are filled in."
-    ]
+    note = (
+        f"No frame measured {100 * unseen / total:.2g}% of the image (masked, saturated, rejected "
+        "or outside every frame). The coverage is 0 there, and the values are filled in."
+    )
+    return [Routine(note) if unseen < FEW_UNSEEN * total else note]
 
 
 def saturated(level: float) -> str:
@@ -56,8 +59,28 @@ def other_reference(wanted: int, reason: str, chosen: int) -> str:
     return f"Frame {wanted} cannot be the reference ({reason}), so frame {chosen} is."
 
 
-def corrected_positions(error: float) -> str:
+def small_pixels(fill_factor: float) -> str:
+    return Routine(
+        "The frames are sharper than whole pixels allow, as from a camera that skips or sharpens "
+        f"pixels. So a fill factor of {fill_factor:.2g} was used."
+    )
+
+
+def contradicted_positions(error: float) -> str:
     return (
-        f"The given positions were off by up to {error:.2f} input pixels, so they were corrected "
-        "from the frames. Check their sign, order (dy, dx) and unit."
+        f"Most of the scene lies up to {error:.2f} input pixels from the given positions, which were "
+        "used as given. Unless you follow a moving object, check their sign, order (dy, dx) and "
+        "unit, or have them refined."
+    )
+
+
+def misfit(error: float, is_local_motion: bool) -> str:
+    cause = (
+        "Parts of the scene move against each other, as in seeing or living tissue"
+        if is_local_motion
+        else "The frames differ in more than position, level and blur"
+    )
+    return (
+        f"{cause}. That leaves errors of {error:.0%} of the local contrast, and the image is "
+        "smoother to allow for them."
     )

@@ -4,17 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.data.screening import screen
 from napari_srhyper.errors import InputError
+from napari_srhyper.infer.published import run_em
+from napari_srhyper.measure.aligned_mean import aligned_mean
+from napari_srhyper.measure.g_sum import g_sum
 from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion, phase_coverage
 from napari_srhyper.model.optics import Optics
+from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline.calibrate import calibrate, in_scaled_units
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
 from napari_srhyper.pipeline.result import Result
-from napari_srhyper.restore.g_sum import g_sum
-from napari_srhyper.restore.published import run_em
 
 
 def run_published(inputs: Inputs) -> Result:
@@ -25,7 +29,7 @@ def run_published(inputs: Inputs) -> Result:
     require_memory(per_pixel * np.prod(grid.fine_shape, dtype=float), grid.fine_shape)
     frames = screen(inputs.frames, set(settings.exclude), judge=False)[0]
     used = ~np.isin(np.arange(count), settings.exclude)
-    values, valid = frames.thinned(1).calibrated()
+    values, valid = frames.thinned(1).corrected()
     if not valid[used].all():
         raise InputError('The published method cannot leave out masked or NaN pixels. Use "sar".')
     motion = _motion(inputs)
@@ -46,6 +50,9 @@ def run_published(inputs: Inputs) -> Result:
         settings=settings,
         image=(found.image * frames.scale).astype(inputs.dtype),
         g_sum=(start * frames.scale).astype(inputs.dtype),
+        aligned_mean=(
+            _aligned_mean(frames, used, motion, inputs) * frames.scale + frames.centre
+        ).astype(inputs.dtype),
         coverage=np.full(grid.fine_shape, used.sum(), np.uint16),
         reference_frame=(values[reference] * frames.scale).astype(inputs.dtype),
         origin=(0, 0),
@@ -66,12 +73,20 @@ def run_published(inputs: Inputs) -> Result:
     )
 
 
+def _aligned_mean(frames: Frames, used: np.ndarray, motion: Motion, inputs: Inputs) -> np.ndarray:
+    indices, factor = np.flatnonzero(used), inputs.settings.factor
+    plain = Parameters.plain(indices, factor, 1.0, (None,) * len(indices), motion[used])
+    patch = Patch(frames, plain, Regions.single((0, 0), frames.shape))
+    mean = aligned_mean(patch, plain, patch.displacements(plain.motion))
+    return np.nan_to_num(mean).astype(inputs.dtype)
+
+
 def _motion(inputs: Inputs) -> Motion:
     """The papers take the shifts as known, so unknown ones are estimated beforehand."""
     if inputs.motion is not None and not inputs.settings.refine:
         return inputs.motion
     settings = replace(inputs.settings, method="sar", rotation=False)
-    found = calibrate(replace(inputs, settings=settings)).calibration
+    found = calibrate(replace(inputs, settings=settings)).parameters
     shifts = np.zeros((len(inputs.frames), 2))
     shifts[found.indices] = found.motion.shifts
     if lost := sorted(set(range(len(shifts))) - set(found.indices) - set(settings.exclude)):

@@ -10,7 +10,11 @@ from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
+from napari_srhyper.notes import warnings_among
 from napari_srhyper.pipeline.settings import Settings
+
+#: Less light than this share rounds to nothing in the summary.
+NOTABLE_LIGHT = 0.005
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +30,8 @@ class Result:
     #: The papers' g. Sample `L*i + l` stands for the box that starts there, so it overlays
     #: `image` when it is moved by `+(L - 1) / 2` output pixels.
     g_sum: np.ndarray
+    #: The frames aligned and averaged, with nothing rejected: drizzle with whole drops.
+    aligned_mean: np.ndarray
     #: How many frames saw each output pixel. Where it is 0 the image is filled in, not measured.
     coverage: np.ndarray
     #: The reference frame on the output's grid of input-sized pixels.
@@ -56,6 +62,8 @@ class Result:
     notes: tuple[str, ...]
     #: `(iteration, 2)`: alpha and the frames' median noise variance, as they converged.
     history: np.ndarray
+    #: The share of the light above the frames' median that was left out as moving or varying.
+    varying_light: float = 0.0
     #: One standard deviation per output pixel.
     uncertainty: np.ndarray | None = None
     #: `(draw, y, x)`: images from the posterior.
@@ -68,6 +76,11 @@ class Result:
     def shifts(self) -> np.ndarray:
         """`(frame, 2)`: (dy, dx) at each frame's centre, in input pixels."""
         return self.motion.shifts
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The notes that are more than routine information."""
+        return warnings_among(self.notes)
 
     @property
     def iterations(self) -> int:
@@ -106,6 +119,11 @@ class Result:
         )
         if self.resolution is not None:
             sentence += f"; {self.resolution.describe(pixel_size, unit)}"
+        if self.varying_light >= NOTABLE_LIGHT:
+            sentence += (
+                f"; {self.varying_light:.0%} of the light was left out as moving or varying "
+                "(it is in the aligned mean, at the rejected pixels)"
+            )
         return sentence + "."
 
     def __repr__(self) -> str:

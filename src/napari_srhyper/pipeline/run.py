@@ -60,12 +60,15 @@ def steps(
     dark: Any = None,
     flat: Any = None,
     allocate: Allocate | None = None,
+    is_movie: bool = False,
 ) -> Steps[Result]:
     """`reconstruct` as a generator that yields `Progress`. Closing it cancels the run.
 
     `allocate(shape, dtype)` may supply the arrays that the result is written to, on disk say.
+    In one window of a movie, `is_movie`, light that varies is kept, at its mean.
     """
-    inputs = checked(frames, settings, mask=mask, variance=variance, dark=dark, flat=flat)
+    known = {"mask": mask, "variance": variance, "dark": dark, "flat": flat}
+    inputs = checked(frames, settings, is_movie, **known)
     if allocate is None:
         require_room(inputs, inputs.frames.shape)
     first_time = "" if invert_blocks.signatures else " (the first run also compiles the solver)"  # type: ignore[attr-defined]
@@ -73,8 +76,8 @@ def steps(
         return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
     message = f"Aligning the frames and estimating their noise{first_time}"
     found = yield from run_task(partial(calibrate_with_psf, inputs), message, 0.0)
-    calibration = replace(found.calibration, alpha=found.calibration.alpha * settings.alpha_scale)
-    origin, shape = output_extent(calibration.motion, settings.extent)
+    parameters = replace(found.parameters, alpha=found.parameters.alpha * settings.alpha_scale)
+    origin, shape = output_extent(parameters.motion, settings.extent)
     if allocate is None and shape != inputs.frames.shape:
         require_room(inputs, shape)
     resolution = None
@@ -82,11 +85,12 @@ def steps(
         work = partial(resolution_of, inputs, found)
         resolution = yield from run_task(work, "Measuring the resolution", 0.15)
     assembly = Assembly(inputs, found, shape, allocate or np.empty)
-    tiles, tasks = tiles_of(origin, shape, calibration), []
+    tiles, tasks = tiles_of(origin, shape, parameters), []
     for tile in tiles:
-        low, high = tile.windows.reach(calibration.motion)
+        low, high = tile.regions.reach(parameters.motion)
         part = found.frames.part(low.min((0, 1)), high.max((0, 1)))
-        restore = partial(restore_tile, part, calibration, found.reference, tile, settings)
+        shared = replace(found, frames=part, parameters=parameters)
+        restore = partial(restore_tile, shared, tile, settings, is_movie)
         tasks.append(dask.delayed(restore, pure=False, traverse=False)())
     yield from run_tasks(
         tasks, lambda i, part: assembly.add(tiles[i], part), "Solving for the image", (0.2, 1.0)

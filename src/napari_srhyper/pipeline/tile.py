@@ -4,101 +4,135 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_srhyper.data.calibration import Calibration
-from napari_srhyper.data.filters import filled
-from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.filters import filled, over_3x3, repeated
 from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.estimate import Estimate, residuals_of
+from napari_srhyper.infer.restoration import back_projected, restore, varying
+from napari_srhyper.measure.aligned_mean import aligned_mean
+from napari_srhyper.measure.g_sum import g_sum
+from napari_srhyper.measure.uncertainty import Errors
+from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tiling import Tile, scaled
-from napari_srhyper.restore.adaptive import Adaptation
-from napari_srhyper.restore.g_sum import g_sum
-from napari_srhyper.restore.gaps import beyond_reach, fill_craters
-from napari_srhyper.restore.restoration import Restoration
-from napari_srhyper.restore.uncertainty import Errors
+
+#: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
+BRIDGED = 2
 
 
 @dataclass
 class TileResult:
-    """In the units of `Frames.read`, where 0 is the frames' median and 1 their spread."""
+    """In the scene's levels, where 0 is about the frames' median and 1 their spread."""
 
     #: By the name that they have in `Result`.
     images: dict[str, np.ndarray]
     coverage: np.ndarray
     saturated: bool
     reference_frame: np.ndarray
-    #: `(n, 3)` frame pixels, and for the residuals their values too.
+    #: The light of an average frame above the median: in the image, and left out as varying.
+    light: np.ndarray
+    #: `(n, 3)` frame pixels, and for the residuals their values too, in each frame's levels.
     rejected: np.ndarray
     residuals: tuple[np.ndarray, np.ndarray] | None
 
 
-def restore_tile(
-    frames: Frames, calibration: Calibration, reference: int, tile: Tile, settings: Settings
-) -> TileResult:
-    patch, factor = Patch(frames, calibration, tile.windows), calibration.factor
-    restoration = Restoration(patch, calibration, settings.outliers, settings.method == "adaptive")
-    images = _images(restoration, settings, seed=abs(tile.windows.corners[0]))
-    rejected = restoration.weights.rejected
-    usable = (patch.valid & ~rejected)[0]
-    coverage = usable.sum(0, dtype=np.uint16)
+def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
+    parameters, factor = found.parameters, settings.factor
+    patch = Patch(found.frames, parameters, tile.regions)
+    scale = settings.alpha_scale if settings.method == "adaptive" else None
+    estimate = restore(patch, parameters, scale)
+    rejected = estimate.weights.outliers & settings.outliers
+    left_out = varying(estimate) if settings.outliers else rejected
+    if is_movie:
+        rejected, left_out = rejected & ~left_out, np.zeros_like(left_out)
+    image = _image(estimate, rejected, is_movie)
+    images = _as_asked(image, estimate, found, settings, seed=abs(tile.regions.corners[0]))
+
+    usable = patch.valid & ~rejected
+    coverage = near = usable.sum(0, dtype=np.uint16)
     if not coverage[tile.source].all():
-        far = beyond_reach(coverage > 0, factor)
+        for _ in range(BRIDGED):
+            near = over_3x3(np.logical_or, near)
+        far = ~repeated(near, factor)
         images["image"][far] = 0
         if settings.uncertainty:
             images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)
     saturated = np.zeros_like(coverage)
-    if patch.saturated is not None and patch.saturated.any():
-        saturated = (patch.saturated[0] & usable).sum(0, dtype=np.uint16)
-        fill_craters(images["image"], saturated / np.maximum(coverage, 1), factor)
-        coverage -= saturated
-    offsets = restoration.camera.offsets[0 if patch.warped else ...]
-    placed = g_sum(patch.values[0], usable, offsets, factor)
-    images["g_sum"] = np.where(np.isnan(placed), images["image"], placed)
+    if patch.saturated is not None:
+        saturated = (patch.saturated & usable).sum(0, dtype=np.uint16)
+    moves, values = estimate.camera.displacements, _in_scene_levels(patch, found)
+    for name, plain in (
+        ("g_sum", g_sum(values, usable, moves, factor)),
+        ("aligned_mean", aligned_mean(patch, parameters, moves)),
+    ):
+        images[name] = np.where(np.isnan(plain), images["image"], plain)
 
-    core = np.zeros(tile.windows.shape, bool)
+    core, (rows, columns) = np.zeros(patch.shape, bool), scaled(tile.source, factor)
     core[tile.source] = True
 
     def frame_pixels(chosen: np.ndarray) -> np.ndarray:
-        pixels = patch.frame_pixels(chosen & core)
-        pixels[:, 0] = calibration.indices[pixels[:, 0]]
-        return pixels
+        frame, y, x = np.unravel_index(np.flatnonzero(chosen & core), chosen.shape)
+        return np.column_stack([parameters.indices[frame], patch.pixels(frame, y, x)])
 
     residuals = None
     if settings.residuals:
-        misses = restoration.scene.residuals * per_frame(calibration.gains)
+        misses = residuals_of(patch.grid.spectrum(image), patch, parameters, estimate.camera)
         residuals = frame_pixels(patch.valid), misses[patch.valid & core]
-    rows, columns = scaled(tile.source, factor)
-    untouched = replace(frames, defects=frames.defects[:0])
-    first = Patch(untouched, calibration[np.array([reference])], tile.windows)
+    shown = np.maximum(images["image"][rows, columns], 0).sum(dtype=float) / factor**2
+    lost = abs(estimate.residuals[left_out & core]).sum(dtype=float) / parameters.gains.sum()
     return TileResult(
         {name: image[..., rows, columns] for name, image in images.items()},
-        coverage[tile.source],
+        (coverage - saturated)[tile.source],
         bool(saturated[tile.source].any()),
-        filled(first.values[0, 0][tile.source], first.valid[0, 0][tile.source]),
+        _reference_frame(found, tile),
+        np.array([shown, lost]),
         frame_pixels(rejected),
         residuals,
     )
 
 
-def _images(
-    restoration: Restoration, settings: Settings, seed: np.ndarray
+def _image(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
+    """The scene on the whole grid, with the light that its prior or its weights passed over."""
+    image, weights = estimate.patch.grid.image(estimate.spectrum), estimate.weights
+    residuals = estimate.likelihood.censored(estimate.residuals)
+    if not estimate.prior.adapts:  # the papers' image stands as it is
+        if not (kept := weights.outliers & ~rejected).any():
+            return image
+        residuals = residuals * kept
+    # A movie shows the plain mean of its frames, however noisy some of them are.
+    shares = (
+        estimate.patch.valid / per_frame(estimate.parameters.gains) if is_movie else weights.even
+    )
+    return image + back_projected(estimate, residuals, shares * ~rejected)
+
+
+def _as_asked(
+    image: np.ndarray, estimate: Estimate, found: Calibration, settings: Settings, seed: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The image of the chosen method, with its errors if they are wanted."""
-    grid, adaptive = restoration.grid, settings.method == "adaptive"
-    wants_errors = settings.uncertainty or settings.draws
-    if adaptive or wants_errors:
-        adaptation = Adaptation(restoration, settings.alpha_scale)
-    if adaptive:
-        adaptation.run()
+    """The image through the output PSF, with its errors if they are wanted."""
+    grid = estimate.patch.grid
     response: np.ndarray | float = 1.0
-    spectrum = restoration.scene.spectra[0]
     if settings.output_psf is not None:
         response = settings.output_psf.otf(grid.fy, grid.fx)
-        spectrum = (spectrum * response).astype(np.complex64)
-    images = {"image": grid.image(spectrum)}
-    if wants_errors:
-        errors, rng = Errors(adaptation, adaptive, response), np.random.default_rng(seed)
+        image = grid.image((grid.spectrum(image) * response).astype(np.complex64))
+    images = {"image": image}
+    if settings.uncertainty or settings.draws:
+        errors, rng = Errors(estimate, found.hidden_detail, response), np.random.default_rng(seed)
         if settings.uncertainty:
             images["uncertainty"] = errors.deviation()
         if settings.draws:
-            images["draws"] = images["image"] + [errors.draw(rng) for _ in range(settings.draws)]
-    return {name: restoration.patch.inside(image) for name, image in images.items()}
+            images["draws"] = image + [errors.draw(rng) for _ in range(settings.draws)]
+    return {name: estimate.patch.inside(image) for name, image in images.items()}
+
+
+def _in_scene_levels(patch: Patch, found: Calibration, frames: slice = slice(None)) -> np.ndarray:
+    gains, offsets = found.parameters.gains[frames], found.parameters.offsets[frames]
+    is_level = (gains == 1).all() and not offsets.any()
+    return patch.values if is_level else (patch.values - per_frame(offsets)) / per_frame(gains)
+
+
+def _reference_frame(found: Calibration, tile: Tile) -> np.ndarray:
+    """As the sensor gave it, defects and all."""
+    untouched, k = replace(found.frames, defects=found.frames.defects[:0]), found.reference
+    patch = Patch(untouched, found.parameters[np.array([k])], tile.regions)
+    values = _in_scene_levels(patch, found, slice(k, k + 1))
+    return filled(values[0][tile.source], patch.valid[0][tile.source])

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_srhyper.data.calibration import Calibration
-from napari_srhyper.data.patch import Windows
+from napari_srhyper.data.patch import Regions, grid_around
 from napari_srhyper.model.grid import grid_of
 from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.model.parameters import Parameters
 
 #: A tile's side in output pixels, at most, so that its FFTs stay in the processor's cache.
 TILE_SIDE = 900
@@ -23,8 +23,8 @@ RIM = 2
 
 @dataclass(frozen=True)
 class Tile:
-    windows: Windows
-    #: The input-sized cells that this tile supplies: within the output, and within its window.
+    regions: Regions
+    #: The input-sized cells that this tile supplies: within the output, and within its region.
     target: tuple[slice, slice]
     source: tuple[slice, slice]
 
@@ -42,31 +42,29 @@ def output_extent(motion: Motion, extent: str) -> tuple[tuple[int, int], tuple[i
     return (top, left), (height, width)
 
 
-def influence(calibration: Calibration) -> tuple[int, int]:
+def influence(parameters: Parameters) -> tuple[int, int]:
     """How many input pixels away the blur, and then the whole restoration, still matter."""
-    grid = grid_of((48, 48), calibration.factor)
-    data = calibration.data_spectrum(grid)
-    shares = data / (data + calibration.alpha * grid.laplacian**2 + 1e-30)
+    grid = grid_of((48, 48), parameters.factor)
+    data = parameters.data_spectrum(grid)
+    shares = data / (data + parameters.alpha * grid.laplacian**2 + 1e-30)
     # The area of a pass band is inverse to the area of its kernel.
     blur, smoothing = ((grid.mean(a) * grid.factor**2) ** -0.5 for a in (data / data[0, 0], shares))
     return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(3 * blur + 2 * smoothing + 2), 64)
 
 
-def tiles_of(
-    origin: tuple[int, int], shape: tuple[int, int], calibration: Calibration
-) -> list[Tile]:
-    blur, margin = influence(calibration)
+def tiles_of(origin: tuple[int, int], shape: tuple[int, int], parameters: Parameters) -> list[Tile]:
+    blur, margin = influence(parameters)
     # A tile's work takes some 50 times its image's memory, so small jobs get smaller tiles.
-    job = math.prod(shape) * (calibration.factor**2 + len(calibration))
-    side = min(max(math.isqrt(job // 13), TILE_SIDE // 2), TILE_SIDE) // calibration.factor
-    side = min(side, math.isqrt(TILE_SAMPLES // len(calibration)))
+    job = math.prod(shape) * (parameters.factor**2 + len(parameters))
+    side = min(max(math.isqrt(job // 13), TILE_SIDE // 2), TILE_SIDE) // parameters.factor
+    side = min(side, math.isqrt(TILE_SAMPLES // len(parameters)))
     side, rim = max(side, 4 * margin), RIM + blur
     fewest = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
 
     def cost(counts: tuple[int, ...]) -> tuple[bool, float]:
         """Whether tiles are too large, and the time on two cores, so that all machines agree."""
         height, width = (_split(n, c, margin, rim)[0] for n, c in zip(shape, counts, strict=True))
-        grid = Windows.single((0, 0), (height, width)).grid(calibration.factor)
+        grid = grid_around((height, width), parameters.factor)
         seconds = math.ceil(math.prod(counts) / 2) * (math.prod(grid.fine_shape) + TILE_OVERHEAD)
         return height * width > 1.1 * (side + 2 * rim) ** 2, seconds
 
@@ -79,7 +77,7 @@ def tiles_of(
         _split(n, count, margin, rim) for n, count in zip(shape, counts, strict=True)
     )
     return [
-        Tile(Windows.single(np.add(origin, (top, left)), (height, width)), (y, x), (v, u))
+        Tile(Regions.single(np.add(origin, (top, left)), (height, width)), (y, x), (v, u))
         for (top, y, v), (left, x, u) in itertools.product(rows, columns)
     ]
 
@@ -87,7 +85,7 @@ def tiles_of(
 def _split(
     length: int, count: int, margin: int, rim: int
 ) -> tuple[int, list[tuple[int, slice, slice]]]:
-    """The windows' size along one axis, and each one's start, target and source."""
+    """The regions' size along one axis, and each one's start, target and source."""
     size = math.ceil((length + 2 * rim + 2 * margin * (count - 1)) / count)
     starts = np.linspace(-rim, length + rim - size, count).round().astype(int).tolist()
     cuts = [0, *((a + size + b) // 2 for a, b in itertools.pairwise(starts)), length]

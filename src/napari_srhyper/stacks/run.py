@@ -93,6 +93,7 @@ def _run_planes(
 ) -> Steps[dict[Index, Result]]:
     def plan(index: Index) -> Callable[..., Steps[Result]]:
         arrays = {name: layout.stack.select(name, layout.key(index)) for name in COMPANIONS}
+        arrays["is_movie"] = layout.window is not None
         frames = layout.stack.select("data", layout.key(index))
         return partial(_plane_steps, layout.describe(index), frames, jobs[index], **arrays)
 
@@ -129,7 +130,7 @@ def _finished(start: Callable[[], Steps[Result]]) -> Result:
 def _stored(result: Result, allocate: Allocate) -> Result:
     """The same result, with its images moved into what `allocate` gives."""
     moved = {}
-    for name in ("image", "g_sum", "coverage", "reference_frame", "uncertainty"):
+    for name in ("image", "g_sum", "aligned_mean", "coverage", "reference_frame", "uncertainty"):
         if (image := getattr(result, name)) is not None:
             moved[name] = allocate(image.shape, image.dtype)
             moved[name][...] = np.asarray(image)
@@ -138,7 +139,7 @@ def _stored(result: Result, allocate: Allocate) -> Result:
 
 def output_bytes(layout: Layout, settings: Settings) -> int:
     """About how much room the result's images take."""
-    per_pixel = (3 + settings.uncertainty + settings.draws) * settings.factor**2
+    per_pixel = (4 + settings.uncertainty + settings.draws) * settings.factor**2
     per_pixel += 1 + settings.residuals * layout.length
     return 4 * per_pixel * math.prod(layout.stack.frame_shape) * math.prod(layout.shape)
 

@@ -1,17 +1,17 @@
-"""All that is known of the camera and the scene's smoothness, shared by every tile."""
+"""All that the model holds besides the scene. It is fitted once, and every tile shares it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from threading import Lock
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_srhyper.data.noise_law import NoiseLaw
 from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.noise import Noise
 from napari_srhyper.model.optics import Optics
 from napari_srhyper.model.psf import PSF
 
@@ -20,31 +20,29 @@ UPRIGHT_DEGREES = 5
 #: The frames' blurs are approximated to this share of the noise, by at most this many of them.
 BLUR_ERROR, MOST_RANK = 0.15, 7
 T = TypeVar("T")
-_building = Lock()
+_building = RLock()
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
-    """Arrays have one entry for each frame in `indices`. Levels are those of `Frames.read`."""
+class Parameters:
+    """`frame_k = gains[k] * W_k scene + offsets[k] + noise`, in the units of `Frames.read`.
+
+    W_k blurs by `psfs[k]`, `extra_blur[k]` and the pixel, and samples at `motion[k]`. Arrays have
+    one entry for each of the input frames in `indices`.
+    """
 
     indices: np.ndarray
     factor: int
     fill_factor: float
     psfs: tuple[PSF | None, ...]
     motion: Motion
-    #: A frame is `gain * scene + offset`.
     gains: np.ndarray
     offsets: np.ndarray
     #: `(frame, 3)`: see `Optics`.
     extra_blur: np.ndarray
-    #: 1 / beta, in the scene's units.
-    variances: np.ndarray
+    noise: Noise
+    #: The strength of the papers' prior.
     alpha: float = 1.0
-    law: NoiseLaw | None = None
-    #: The share of a typical pixel's noise that the image follows.
-    leverage: float = 0.0
-    #: How many times more unresolved detail the scene has than the usual one.
-    hidden_detail: float = 1.0
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -55,73 +53,46 @@ class Calibration:
         fill_factor: float,
         psfs: tuple[PSF | None, ...],
         motion: Motion,
-    ) -> "Calibration":
+    ) -> "Parameters":
         """Frames that differ in nothing but PSF and position."""
-        ones, zeros = np.ones(len(indices)), np.zeros(len(indices))
+        ones, zeros, blur = np.ones(len(indices)), np.zeros(len(indices)), np.zeros((len(psfs), 3))
         return cls(
-            indices, factor, fill_factor, psfs, motion, ones, zeros, np.zeros((len(ones), 3)), ones
+            indices, factor, fill_factor, psfs, motion, ones, zeros, blur, Noise(ones, zeros)
         )
 
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __getitem__(self, kept: np.ndarray) -> "Calibration":
+    def __getitem__(self, kept: np.ndarray) -> "Parameters":
         """Only the frames at the positions `kept`."""
-        per_frame = ("indices", "motion", "gains", "offsets", "extra_blur", "variances")
+        per_frame = ("indices", "motion", "gains", "offsets", "extra_blur", "noise")
         parts = {name: getattr(self, name)[kept] for name in per_frame}
         return replace(self, psfs=tuple(self.psfs[k] for k in kept), **parts)
-
-    def relevelled(self, gains: np.ndarray, offsets: np.ndarray) -> "Calibration":
-        """With further gains and offsets, in the scene's levels."""
-        return replace(self, gains=self.gains * gains, offsets=self.offsets + self.gains * offsets)
-
-    def referred_to(self, anchor: "Calibration", target: Motion | None) -> "Calibration":
-        """In the levels of `anchor`'s one frame, and on the grid where it lies at `target`."""
-        gain, offset = float(anchor.gains[0]), float(anchor.offsets[0])
-        return replace(
-            self,
-            motion=self.motion.anchored(anchor.motion, target) if target else self.motion,
-            gains=self.gains / gain,
-            offsets=self.offsets - self.gains / gain * offset,
-            variances=self.variances * gain**2,
-            alpha=self.alpha / gain**2,
-            law=self.law and self.law.relevelled(gain, offset),
-        )
 
     @cached_property
     def optics(self) -> Optics:
         degrees = (self.motion.degrees + 45) % 90 - 45
         degrees[abs(degrees) < UPRIGHT_DEGREES] = 0
         shapes = np.column_stack([self.extra_blur, degrees]).tobytes()
-        tolerance = BLUR_ERROR * np.sqrt(self.alpha * np.median(self.variances))
+        tolerance = BLUR_ERROR * np.sqrt(self.alpha / np.median(self.betas))
         alike = len(set(self.psfs)) == 1 and not (self.extra_blur.any() or degrees.any())
         octave = 0 if alike else round(np.log2(tolerance))
         return _optics(self.psfs, self.factor, self.fill_factor, shapes, octave)
 
     @property
     def betas(self) -> np.ndarray:
-        return 1 / self.variances
-
-    def resembles(self, other: "Calibration") -> bool:
-        """Whether the two have nearly the same Q, up to a factor."""
-        return (
-            len(self) == len(other)
-            and self.motion.is_translation == other.motion.is_translation
-            and abs(self.motion.shifts - other.motion.shifts).max() < 0.01
-            and abs(self.extra_blur - other.extra_blur).max() < 0.01
-            and np.ptp(ratios := np.log(self.betas / other.betas)) < 0.4
-            and abs(np.log(self.alpha / other.alpha) - ratios.mean()) < 0.5
-        )
+        """`(frame,)`: each frame's mean precision, in the scene's levels."""
+        return self.gains**2 / self.noise.variances
 
     def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
         return Blocks(grid, self.optics, self.motion.shifts, any_phase)
 
-    def shared(self, build: Callable[["Calibration", Grid], T], grid: Grid) -> T:
-        """`build(self, grid)`, made once for all tiles of a size."""
+    def shared(self, build: Callable[..., T], *arguments: Hashable) -> T:
+        """`build(self, *arguments)`, made once for all tiles."""
         with _building:
-            if (build, grid) not in self._shared:
-                self._shared[build, grid] = build(self, grid)
-            return self._shared[build, grid]
+            if (key := (build, *arguments)) not in self._shared:
+                self._shared[key] = build(self, *arguments)
+            return self._shared[key]
 
     def data_spectrum(self, grid: Grid) -> np.ndarray:
         """The data's precision at each frequency: the diagonal of `sum_k beta_k W_k^T W_k`."""

@@ -7,9 +7,12 @@ extrapolation, so it uses a more cautious scene than the image does: one whose p
 
 import numpy as np
 
+from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.model.stencils import smoothed
-from napari_srhyper.restore.adaptive import Adaptation
-from napari_srhyper.restore.local_model import LocalModel
+from napari_srhyper.priors.adaptive import AdaptivePrior
+from napari_srhyper.priors.leverage import StrengthTable
+from napari_srhyper.priors.local_model import LocalModel
+from napari_srhyper.priors.sar import sar_leverage
 
 BANDS = 7
 #: Texture that is too faint to show in one window may still be there. So no place gets less than
@@ -20,35 +23,35 @@ LEAST_SHARE, LEAST_DOF = 0.7, 1.6
 class Errors:
     """A sum of independent frequency bands, each with its own strength at each place."""
 
-    def __init__(self, adaptation: Adaptation, adapted: bool, response: np.ndarray | float) -> None:
-        """`adapted` is false for an image under one global smoothness, which keeps more noise.
-
-        `response` is the output PSF's transfer function.
-        """
-        grid = self.grid = adaptation.grid
-        calibration = adaptation.restoration.calibration
-        least = adaptation.sar_dof
-        if adapted:
+    def __init__(
+        self, estimate: Estimate, hidden_detail: float, response: np.ndarray | float
+    ) -> None:
+        """`response` is the output PSF's transfer function."""
+        parameters, grid = estimate.parameters, estimate.patch.grid
+        self.grid, least = grid, sar_leverage(parameters).sum() / grid.factor**2
+        if estimate.prior.adapts:
             least = min(LEAST_SHARE * least, LEAST_DOF / grid.factor**2)
-        adaptation.estimate()
-        dof, prior = np.maximum(adaptation.dof, least), grid.laplacian + 1e-12
-        data = calibration.data_spectrum(grid)
-        model = LocalModel(grid, data, prior)
+        else:
+            estimate = estimate.adapting()
+        adapted = estimate.prior.refitted(parameters, estimate.spectrum, estimate.diagonal)
+        assert isinstance(adapted, AdaptivePrior)
+        dof, prior = np.maximum(adapted.dof, least), grid.laplacian + 1e-12
+        data, table = parameters.data_spectrum(grid), parameters.shared(StrengthTable, _response)
         # Aliases that the shifts cannot tell apart add to each other's error.
-        if calibration.motion.is_translation:
-            typical = model.ratio_for(np.percentile(dof, 90)) * prior
-            posterior = calibration.blocks(grid).posterior(typical, calibration.betas, exact=False)
+        if parameters.motion.is_translation:
+            typical = table.strength_for(np.percentile(dof, 90)) * prior
+            posterior = parameters.blocks(grid).posterior(typical, parameters.betas, exact=False)
             data = np.clip(1 / posterior.variances() - typical, 0, data)
         else:
-            data = data * min(1.0, len(calibration) / grid.factor**2)
-        looseness = smoothed(calibration.hidden_detail / model.ratio_for(dof), 1.0)
-        low, high = np.percentile(looseness[adaptation.seen], [1, 100])
+            data = data * min(1.0, len(parameters) / grid.factor**2)
+        looseness = smoothed(hidden_detail / table.strength_for(dof), 1.0)
+        low, high = np.percentile(looseness[adapted.seen], [1, 100])
         steps = np.geomspace(0.99 * low, high, BANDS)
         self.bands = LocalModel(grid, data, prior).bands(1 / steps) * response
         edges = np.r_[0, steps].astype(np.float32)[:, None, None]
         self.variances = np.clip((looseness - edges[:-1]) / np.diff(edges, axis=0), 0, 1)
         self.variances[0] = 1
-        self.variances /= adaptation.density
+        self.variances /= adapted.density
 
     def deviation(self) -> np.ndarray:
         grid, total = self.grid, 0
@@ -62,3 +65,7 @@ class Errors:
         white = rng.standard_normal(self.variances.shape, np.float32)
         spectra = self.grid.spectrum(white * np.sqrt(self.variances))
         return self.grid.image((spectra * self.bands).sum(0))
+
+
+def _response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:
+    return 1 - (np.cos(2 * np.pi * cycles_y) + np.cos(2 * np.pi * cycles_x)) / 2

@@ -10,7 +10,7 @@ from napari_srhyper.cancel import checkpoint
 from napari_srhyper.data.filters import binned, filled, median_of_frames, spaced, without_spikes
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.matching import Features, Match, Template
+from napari_srhyper.infer.matching import Features, Match, Template
 from napari_srhyper.model.compiled import in_parts
 from napari_srhyper.model.motion import Motion, lattice
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_srhyper.cancel import checkpoint
+from napari_srhyper.infer.hyperparameters import Constraints, Evidence, em_update
 from napari_srhyper.model.blocks import Blocks
-from napari_srhyper.restore.hyperparameters import Constraints, Evidence, em_update
 
 STOP_BELOW = 1e-6
 MAX_ITERATIONS = 200

@@ -4,9 +4,11 @@ import numpy as np
 
 from napari_srhyper.data.filters import despiked, robust_sigma
 from napari_srhyper.data.frames import Frames
-from napari_srhyper.data.outliers import FEWEST_FRAMES, SIGMAS
+from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.model.motion import Motion
 
+#: A spike must stand this far above the frames' typical roughness.
+SIGMAS = 5.5
 #: The eight neighbours, those that share an edge first.
 RING = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (1, 1), (-1, 1), (1, -1)])
 

@@ -1,20 +1,20 @@
-"""Choose the few windows of a large frame on which everything shared is estimated."""
+"""Choose the few regions of a large frame on which everything shared is estimated."""
 
 import numpy as np
 
 from napari_srhyper.data.filters import binned, despiked
 from napari_srhyper.data.frames import Crop
-from napari_srhyper.data.patch import Windows
+from napari_srhyper.data.patch import Regions
 from napari_srhyper.model.motion import Motion
 
-FEWEST_WINDOWS = 4
+FEWEST_REGIONS = 4
 SIDES = (20, 28, 36, 48)  # with the pad, sizes that the FFT likes
 
 
-def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int, side: int = 0) -> Windows:
+def choose_regions(crop: Crop, frame: int, motion: Motion, cells: int, side: int = 0) -> Regions:
     """About `cells` input pixels of what `crop`, which is `motion[frame]`, shows.
 
-    Windows are drawn in proportion to their detail, which registration needs, and carry the
+    Regions are drawn in proportion to their detail, which registration needs, and carry the
     inverse as their share, which keeps averages over the frame unbiased.
     """
     shape = np.array(motion.shape)
@@ -22,18 +22,18 @@ def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int, side: int
     low, high = np.ceil(shifts.max(0)).astype(int), shape + np.floor(shifts.min(0)).astype(int)
     if shape.prod() <= cells or (high - low < 0.6 * shape).any():
         low, high = np.zeros(2, int), shape
-    side = side or max([SIDES[0], *(n for n in SIDES if n * n * FEWEST_WINDOWS <= cells)])
+    side = side or max([SIDES[0], *(n for n in SIDES if n * n * FEWEST_REGIONS <= cells)])
     size = np.minimum(side, high - low)
     counts = (high - low) // size
     if shape.prod() <= cells or counts.prod() * size.prod() <= cells:
         corner = (low + motion.shifts[frame]).round().astype(int)
-        return Windows.single(corner, (int(high[0] - low[0]), int(high[1] - low[1])))
+        return Regions.single(corner, (int(high[0] - low[0]), int(high[1] - low[1])))
     low += (high - low - counts * size) // 2
     area = tuple(map(slice, low, low + counts * size))
     detail = _detail(crop.values[area], crop.valid[area], counts)
     odds = (detail / max(detail.mean(), 1e-30) + 0.3).ravel()
     wanted = max(cells // int(size.prod()), 1)
-    # Even steps through the cumulative odds spread the windows over the frame.
+    # Even steps through the cumulative odds spread the regions over the frame.
     steps = (np.arange(wanted) + (np.arange(wanted) * 0.618 + 0.5) % 1) / wanted
     chosen, times = np.unique(
         np.searchsorted(odds.cumsum(), steps * odds.sum()), return_counts=True
@@ -41,7 +41,7 @@ def choose_windows(crop: Crop, frame: int, motion: Motion, cells: int, side: int
     centres = low + (np.column_stack(np.divmod(chosen, counts[1])) + 0.5) * size
     corners = (motion[[frame]].to_grid(centres)[0] - size / 2).round().astype(int)
     shares = times / odds[chosen]
-    return Windows(corners, (int(size[0]), int(size[1])), shares / shares.mean())
+    return Regions(corners, (int(size[0]), int(size[1])), shares / shares.mean())
 
 
 def _detail(values: np.ndarray, valid: np.ndarray, counts: np.ndarray) -> np.ndarray:

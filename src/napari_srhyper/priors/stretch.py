@@ -6,7 +6,7 @@ them is a large step on it. Where the scene dips as much as it rises, the scale 
 
 import numpy as np
 
-from napari_srhyper.data.filters import despiked, over_3x3, repeated
+from napari_srhyper.data.filters import despiked, enlarged, over_3x3
 from napari_srhyper.model.stencils import smoothed
 
 #: Steps of the filters that find the sky and the dips below it: 15 and 31 input pixels across.
@@ -18,21 +18,17 @@ KNEE = 3.0
 FLOOR = 1.7
 
 
-def enlarged(cells: np.ndarray, factor: int) -> np.ndarray:
-    """A map on input-sized cells, smoothly on the output grid."""
-    return smoothed(repeated(cells, factor), factor / 2)
-
-
 class Stretch:
     """Made from the aligned mean, which has no rings."""
 
-    def __init__(self, mean: np.ndarray, factor: int) -> None:
+    def __init__(self, mean: np.ndarray, noise: float, factor: int) -> None:
+        """`noise` is the standard deviation of the mean on the sky."""
         sky, dip = _sky_and_dip(mean, mean, STEPS)
         wide_sky, wide_dip = _sky_and_dip(sky, sky - dip, WIDE_STEPS)
         # In a crowded place the nearby sky is not the true one.
         floor = np.maximum(sky - FLOOR * dip, wide_sky - FLOOR * wide_dip)
         self.sky, dip, self.floor = (enlarged(smoothed(a, 2), factor) for a in (sky, dip, floor))
-        self.span = KNEE * (dip + 1e-4)
+        self.span = KNEE * np.maximum(dip, np.float32(noise))
         self.lowest = 1 + np.clip((self.floor - self.sky) / self.span, -FLOOR / KNEE, 0)
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

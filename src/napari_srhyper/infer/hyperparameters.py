@@ -10,7 +10,6 @@ import numpy as np
 #: Noise-free or flat frames would send the estimates to infinity.
 SMALLEST_VARIANCE = 1e-8
 LARGEST_ALPHA = 1e12
-SPARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -62,31 +61,3 @@ def em_update(
     roughness = found.roughness + (size - found.image_dof) / alpha  # Eq. 16
     misfits = found.misfits + found.dof * variances  # Eq. 17
     return given.apply(size, roughness, misfits, found.pixels)
-
-
-def fast_update(found: Evidence, given: Constraints) -> tuple[float, np.ndarray]:
-    """MacKay's step, which has EM's fixed point and reaches it much sooner.
-
-    A frame that the image can fit by itself would drive its own beta to infinity, so each is drawn
-    towards the typical frame's, the more so the more of the image it determines alone.
-    """
-    pixels = np.maximum(found.pixels, 1e-6)
-    spare = np.maximum(pixels - found.dof, SPARE * pixels)
-    alpha, variances = given.apply(
-        max(found.image_dof - 1, 0.1), found.roughness, found.misfits, spare
-    )
-    if given.variances is not None:
-        return alpha, variances
-    crowding = found.dof.sum() / spare.sum()
-    spare, dof = given.pooled(spare), given.pooled(found.dof)
-    trust = spare**2 / (spare**2 + 0.2 * dof**2 + 20 * spare)
-    # A frame that takes the blame for all would gain spare pixels, and so seem well measured.
-    trust = np.minimum(trust, 1 / (1 + 0.3 * crowding**3))
-    logs = np.log(variances)
-    order = np.argsort(logs)
-    typical = logs[order[np.searchsorted(np.cumsum(trust[order]), trust.sum() / 2)]]
-    # The centre is a mean, so that the pull leaves the overall noise level unbiased.
-    typical += np.average(np.clip(logs - typical, -0.5, 0.5), weights=trust)
-    # A frame that clearly differs is pulled no harder, unless there is nothing to go on.
-    limit = 0.3 / np.maximum(trust, 1e-6) ** 2
-    return alpha, np.exp(logs - (1 - trust) * np.clip(logs - typical, -limit, limit))

@@ -1,1 +1,0 @@
-"""What the frames reveal about the camera: motion, levels, blur, noise and smoothness."""

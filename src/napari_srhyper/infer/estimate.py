@@ -1,0 +1,130 @@
+"""The state of a restoration, and the one step that improves it, on a sample or on a tile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.likelihood import Likelihood, Weights
+from napari_srhyper.infer.solver import solve
+from napari_srhyper.model.camera import Camera
+from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.priors.adaptive import AdaptivePrior
+from napari_srhyper.priors.prior import Prior
+from napari_srhyper.priors.sar import SarPrior
+
+MOST_STEPS = 25
+#: A patch is read again once a pixel lies this far from its cell, in input pixels.
+FARTHEST = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    likelihood: Likelihood
+    prior: Prior
+    camera: Camera
+    #: The scene's half spectrum, on the patch's grid.
+    spectrum: np.ndarray
+    #: `(frame, y, x)`: the frames minus what the scene predicts for them.
+    residuals: np.ndarray
+    #: Whether the scene was solved for, so that pixels can be judged against it.
+    is_solved: bool = True
+
+    @classmethod
+    def start(cls, patch: Patch, parameters: Parameters) -> "Estimate":
+        """The frames' mean without gross outliers, under the papers' prior."""
+        likelihood, camera = Likelihood(patch, parameters), patch.camera(parameters)
+        mean, _ = patch.mean(parameters, likelihood.weights().for_prior(adapts=False))
+        spectrum = _interpolated(mean, patch.grid)
+        residuals = residuals_of(spectrum, patch, parameters, camera)
+        return cls(likelihood, SarPrior.of(patch, parameters), camera, spectrum, residuals, False)
+
+    @property
+    def patch(self) -> Patch:
+        return self.likelihood.patch
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.likelihood.parameters
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self.likelihood.weights(self.residuals if self.is_solved else None)
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        """`(frame, y, x)`: the weights of the next solve."""
+        return self.weights.for_prior(self.prior.adapts)
+
+    def adapting(self, scale: float = 1.0) -> "Estimate":
+        """From the papers' prior to the adaptive one, whose strengths are multiplied by `scale`."""
+        patch, parameters = self.patch, self.parameters
+        weights = self.weights.precision * ~self.weights.outliers
+        prior, spectrum = AdaptivePrior.after_sar(patch, parameters, scale, self.spectrum, weights)
+        residuals = residuals_of(spectrum, patch, parameters, self.camera)
+        adapted = replace(self, prior=prior, spectrum=spectrum, residuals=residuals)
+        # What one smoothness misses on stars and edges is its own fault, not the frames'.
+        vars(adapted)["weights"] = replace(self.weights, misfit=np.float32(1))
+        return adapted
+
+    def at(self, parameters: Parameters) -> "Estimate":
+        """The same scene and prior, under other parameters for the same frames."""
+        patch = self.patch
+        camera = (
+            None if patch.warped == parameters.motion.is_translation else patch.camera(parameters)
+        )
+        if camera is None or abs(camera.displacements).max() > FARTHEST:
+            patch = Patch(patch.frames, parameters, patch.regions)
+            camera = patch.camera(parameters)
+        residuals = residuals_of(self.spectrum, patch, parameters, camera)
+        prior = replace(self.prior, patch=patch)  # type: ignore[type-var]
+        return Estimate(Likelihood(patch, parameters), prior, camera, self.spectrum, residuals)
+
+
+Weigh = Callable[[np.ndarray], np.ndarray]
+
+
+def step(
+    estimate: Estimate,
+    marginal: tuple[Weigh, Weigh] | None = None,
+    most_steps: int = MOST_STEPS,
+    tolerance: float | None = None,
+) -> Estimate:
+    """Judge the pixels, refit the prior, and solve for the scene.
+
+    `marginal` eliminates terms that are fitted along with it. It weighs what they leave of the
+    residuals, and what they leave of a change to the prediction.
+    """
+    camera, diagonal = estimate.camera, estimate.diagonal
+    prior = estimate.prior.refitted(estimate.parameters, estimate.spectrum, diagonal)
+    weigh_residuals, weigh = marginal or (diagonal.__mul__, diagonal.__mul__)
+    downhill = camera.adjoint(weigh_residuals(estimate.likelihood.censored(estimate.residuals)))
+    downhill -= prior.gradient(estimate.spectrum)
+    tolerance = prior.tolerance() if tolerance is None else tolerance
+    change, explained = solve(camera, weigh, prior, downhill, tolerance, most_steps)
+    change += estimate.spectrum
+    residuals = np.subtract(estimate.residuals, explained, out=explained)
+    return Estimate(estimate.likelihood, prior, camera, change, residuals)
+
+
+def residuals_of(
+    spectrum: np.ndarray, patch: Patch, parameters: Parameters, camera: Camera
+) -> np.ndarray:
+    predicted = camera.forward(spectrum)
+    predicted += per_frame(parameters.offsets)
+    return np.subtract(patch.values, predicted, out=predicted)
+
+
+def _interpolated(cells: np.ndarray, grid: Grid) -> np.ndarray:
+    """The output grid's half spectrum for an image on its input-sized cells."""
+    (height, width), factor = grid.shape, grid.factor
+    rows, columns = np.arange(-((height - 1) // 2), (height + 1) // 2), (width + 1) // 2
+    fy, fx = grid.fy[rows, None], grid.fx[:columns]
+    centring = factor * np.exp(-1j * np.pi * (fy + fx) * (factor - 1) / factor)
+    spectrum = np.zeros((len(grid.fy), len(grid.fx)), np.complex64)
+    spectrum[rows, :columns] = fft.rfft2(cells, norm="ortho")[rows, :columns] * centring
+    return spectrum

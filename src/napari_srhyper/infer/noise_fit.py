@@ -1,0 +1,194 @@
+"""Maximum-likelihood noise, model error and alpha, from the residuals of a sample.
+
+A residual's expected square is `variance * (1 - leverage)`, since the image follows part of the
+noise. Dividing by the second factor is MacKay's update, which has the fixed point of the papers'
+EM (Eqs. 16 and 17) and reaches it much sooner.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize
+
+from napari_srhyper.data.filters import binned, over_3x3
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.hyperparameters import LARGEST_ALPHA, SMALLEST_VARIANCE, Constraints
+from napari_srhyper.infer.likelihood import Weights
+from napari_srhyper.infer.terms import scene_as_seen
+from napari_srhyper.model.noise import Noise
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.priors.sar import sar_leverage
+
+#: The output grid cannot hold all of a sharp edge. That leaves an error of this share of the
+#: local contrast, over the factor squared, even where too few frames are there to show it.
+GRID_ERROR = 0.02
+#: Errors of the model and of rounding also spread over the whole grid, as noise of at least this
+#: share of the root mean square contrast.
+LEAST_NOISE = 1e-3
+#: An error is taken to be shared by at most this many frames. Deep stacks do average some away.
+MOST_SHARING = 30
+#: The relative error of a leverage, which assumes that all pixels of a frame count alike.
+LEVERAGE_ERROR = 0.07
+#: The model's error, and what a frame's noise differs by, count only beyond this many standard errors.
+DISTINCT = 3.0
+#: Of each pixel, at least this share is taken as left over to measure the noise with.
+LEAST_SPARE = 1e-2
+
+
+def least_model_error(factor: int) -> float:
+    return GRID_ERROR / factor**2
+
+
+def with_shared_error(parameters: Parameters) -> Parameters:
+    """A camera that breaks the model does so alike in all frames, so more frames do not help.
+
+    Counting that error once for each spare frame keeps the image from fitting it with false detail.
+    """
+    noise, chance = parameters.noise, 2 * least_model_error(parameters.factor)
+    spare_frames = np.clip(len(parameters) - parameters.factor**2, 0, MOST_SHARING)
+    variance = max(noise.model_error**2 - chance**2, 0) * spare_frames
+    return replace(parameters, noise=replace(noise, shared_error=float(np.sqrt(variance))))
+
+
+def interior(patch: Patch) -> np.ndarray:
+    """`(y, x)`: how much of the whole frame each cell stands for.
+
+    It is zero near borders and gaps, where the leverage is not that of a periodic grid.
+    """
+    counts = patch.valid.sum(0, dtype=np.float32)
+    inner = over_3x3(np.add, counts) >= 0.7 * 9 * counts.max()
+    inner[[0, -1]] = inner[:, [0, -1]] = False
+    inner = over_3x3(np.logical_and, inner)
+    if inner.sum() < 0.2 * np.count_nonzero(counts):
+        inner = counts > 0
+    regions = patch.regions
+    return inner * patch.joined([np.full(regions.shape, s, np.float32) for s in regions.shares])
+
+
+def fit_alpha(estimate: Estimate, cells: np.ndarray) -> float:
+    """Degrees of freedom over `|C f|²`, on the `interior` `cells`."""
+    patch, grid = estimate.patch, estimate.patch.grid
+    bends = patch.inside(grid.image(estimate.spectrum, grid.laplacian.astype(np.float32)))
+    roughness = float(np.vdot(binned(bends**2, grid.factor), cells.astype(float))) * grid.factor**2
+    dof = max(float(sar_leverage(estimate.parameters).sum() * cells.sum()) - 1, 0.1)
+    return dof / max(roughness, dof / LARGEST_ALPHA)
+
+
+def fit_noise(
+    solved: Estimate,
+    weights: Weights,
+    residuals: np.ndarray,
+    cells: np.ndarray,
+    given: Constraints,
+    photon_noise: bool,
+) -> Noise:
+    """`residuals` are those of `solved`, which was solved for with `weights`."""
+    patch, parameters = solved.patch, solved.parameters
+    noise, sound = parameters.noise, patch.valid & ~weights.gross
+    if patch.saturated is not None:
+        sound &= ~patch.saturated
+    counted = sound * cells
+    if not counted.any():
+        return noise
+    leverage = solved.prior.leverage()
+    spare = counted * np.maximum(1 - leverage, LEAST_SPARE)
+    squares = counted * np.square(residuals)
+    brightness = scene_as_seen(solved, residuals)
+    dark = float(np.percentile(brightness[counted > 0][::7], 2))
+    above = np.maximum(brightness - dark, 0)
+    base = np.broadcast_to(per_frame(noise.variances), above.shape)
+    floor, slope, leak = 1.0, 0.0, 0.0
+    is_stated = patch.frames.variance is not None
+    if patch.variance is not None:
+        known = patch.variance
+        if is_stated:
+            columns = [np.ones_like(above), above, residuals]
+            floor, slope, leak = _regress(columns, known, counted / known**2)
+            known = np.maximum(known - leak * residuals, 0.05 * known)
+        base = base * known
+    span = solved.likelihood.unmodelled * per_frame(parameters.gains**2)
+    columns = [span, base, *([base * above] if photon_noise and not is_stated else [])]
+    # Where frames disagree locally, that is allowed for there, and says nothing of the rest.
+    local = squares / weights.misfit
+    precision, least_error = weights.precision, least_model_error(parameters.factor) ** 2
+    typical, mean_span = (
+        float(np.median(noise.variances)),
+        float(np.vdot(span, counted) / counted.sum()),
+    )
+    for _ in range(3):
+        trust = spare * np.square(precision, dtype=float)
+        shares = _regress(columns, local / (spare + 1e-20), trust)
+        chance = DISTINCT * np.sqrt(2 / (np.vdot(trust, np.square(span, dtype=float)) + 1e-30))
+        shares[0] = max(shares[0] - chance, least_error)
+        photon = typical * shares[2] if len(shares) > 2 else 0.0
+        mean = typical * shares[1] + photon * float(np.vdot(above, counted) / counted.sum())
+        least = max(LEAST_NOISE**2 * mean_span, _counting_variance(photon, mean, patch.frames))
+        shares[1] = max(shares[1], least / typical, 1e-2 * noise.floor)
+        precision = 1 / sum(float(s) * column for s, column in zip(shares, columns, strict=True))
+    level = 1.0
+    if is_stated:
+        level = shares[1]
+    else:
+        floor, slope = shares[1], shares[2] if photon_noise else 0.0
+    floor = max(floor, 1e-6)
+    mean = float(np.vdot(floor + slope * above, counted) / counted.sum())
+    level *= 1.0 if is_stated else mean
+
+    variances = given.variances
+    if variances is None:
+        variances = _frame_variances(
+            noise.variances * level, squares * precision, spare, counted, given
+        )
+        if not solved.prior.adapts:  # one smoothness has no use for the law, only for its mean
+            even = weights.even * per_frame(noise.variances / variances)
+            variances = variances * float(np.vdot(squares, even) / spare.sum())
+            least = max(least, shares[0] * mean_span)
+        variances = np.maximum(variances, max(least, SMALLEST_VARIANCE))
+    pixels = np.maximum(patch.valid.sum((1, 2)), 1)
+    rates = np.maximum(weights.outliers.sum((1, 2)) - 1, 0) / pixels
+    return Noise(
+        variances, rates, dark, floor / mean, slope / mean, float(np.sqrt(shares[0])), leak
+    )
+
+
+def _counting_variance(photon: float, mean: float, frames: Frames) -> float:
+    """The least variance of values that come in steps: of one `photon`, or else of one digit.
+
+    Without it, a black background would seem to be measured exactly.
+    """
+    digit = frames.digit / frames.scale
+    return min(photon**2 / 4, mean) if 2 * photon > digit else digit**2 / 12
+
+
+def _regress(columns: list[np.ndarray], target: np.ndarray, weights: np.ndarray) -> list[float]:
+    """Weighted least squares without negative coefficients."""
+    table = np.array([*columns, target], float).reshape(len(columns) + 1, -1)
+    gram = (table * weights.ravel()) @ table.T
+    norms = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), np.inf))[:-1]  # empty columns get 0
+    root = np.linalg.cholesky(gram[:-1, :-1] / np.outer(norms, norms) + 1e-9 * np.eye(len(norms)))
+    return (optimize.nnls(root.T, np.linalg.solve(root, gram[-1, :-1] / norms))[0] / norms).tolist()
+
+
+def _frame_variances(
+    variances: np.ndarray,
+    scores: np.ndarray,
+    spare: np.ndarray,
+    counted: np.ndarray,
+    given: Constraints,
+) -> np.ndarray:
+    """Each frame's variance, drawn towards the typical one by as much as it is uncertain.
+
+    A frame that the image can fit by itself would otherwise drive its own variance to zero.
+    """
+    sums, spares, pixels = (a.sum((1, 2), float) + 1e-6 for a in (scores, spare, counted))
+    sums, spares, pixels = (given.pooled(a) for a in (sums * variances, spares, pixels))
+    logs = np.log(sums / spares)
+    errors = 2 / spares + (LEVERAGE_ERROR * (pixels / spares - 1)) ** 2
+    errors = np.maximum(errors, np.median(errors))  # or one frame could take the blame for all
+    apart = logs - np.median(logs)
+    kept = np.maximum(1 - DISTINCT**2 * errors / (apart**2 + 1e-30), 0)
+    # The centre is a mean, so that the pull leaves the overall noise level unbiased.
+    centre = np.log(np.average(np.exp(logs - kept * apart), weights=spares * (1.001 - kept)))
+    return np.exp(centre + kept * apart)

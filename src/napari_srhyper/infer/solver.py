@@ -1,0 +1,50 @@
+"""The MAP image (Eq. 13) for any weights and prior, by preconditioned conjugate gradients."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from napari_srhyper.cancel import checkpoint
+from napari_srhyper.model.camera import Camera
+from napari_srhyper.priors.prior import Prior
+
+#: A shorter step means that the direction was poor, not that the minimum is near.
+SHORT_STEP = 0.3
+
+
+def solve(
+    camera: Camera,
+    weigh: Callable[[np.ndarray], np.ndarray],
+    prior: Prior,
+    downhill: np.ndarray,
+    tolerance: float,
+    most_steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve `(W^T weigh W + prior) d = downhill` for the half spectrum d. Returns d and `W d`.
+
+    Stops once a step lowers the chi-square, `d . Q d - 2 d . downhill`, by less than `tolerance`.
+    """
+    dot = camera.grid.dot
+    total, seen = np.zeros_like(downhill), np.zeros((camera.count, *camera.shape), np.float32)
+    direction = prior.precondition(downhill)
+    slope = dot(downhill, direction)
+    for step in range(1, most_steps + 1):
+        checkpoint()
+        change = camera.forward(direction)
+        weighted, bend = weigh(change), prior.precision(direction)
+        curvature = float(np.vdot(change, weighted)) + dot(direction, bend)
+        if not (slope > 0 and curvature > 0):
+            break
+        length = slope / curvature
+        total += length * direction
+        change *= length
+        seen += change
+        if max(length, SHORT_STEP) * slope < tolerance or step == most_steps:
+            break
+        bend += camera.adjoint(weighted)
+        downhill = downhill - length * bend
+        preferred = prior.precondition(downhill)
+        previous, slope = slope, dot(downhill, preferred)
+        direction *= slope / previous
+        direction += preferred
+    return total, seen

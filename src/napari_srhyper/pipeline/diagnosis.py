@@ -1,0 +1,56 @@
+"""What a fit shows to be wrong with the frames or the settings, as notes that name the cause."""
+
+import numpy as np
+
+from napari_srhyper.data.filters import binned
+from napari_srhyper.infer.alignment import align
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.term_fit import TermFit
+from napari_srhyper.infer.terms import Derivatives, Shifts
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.pipeline import notes
+
+#: The model's error, as a share of the local contrast, from which it costs visible sharpness.
+NOTABLE_ERROR = 0.04
+#: Given positions are contradicted from this error on, in input pixels.
+NOTABLE_OFFSET = 0.15
+#: Local motion is named if a shift for each block of this many input pixels a side explains this
+#: share of the residuals. Chance gives 2 / 36.
+BLOCK, MOVING_SHARE = 6, 0.2
+
+
+def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
+    """`given` holds all frames' positions, if the user fixed them."""
+    error = estimate.parameters.noise.model_error
+    if given is not None and len(given) > 1:
+        is_suspect = error > NOTABLE_ERROR or len(given) > len(estimate.parameters)
+        if is_suspect or _shifts_pull(estimate):
+            offset = _largest_offset(estimate, given)
+            if offset > NOTABLE_OFFSET:
+                return [notes.contradicted_positions(offset)]
+    if error < NOTABLE_ERROR:
+        return []
+    return [notes.misfit(error, is_local_motion=_moving_share(estimate) > MOVING_SHARE)]
+
+
+def _shifts_pull(estimate: Estimate) -> bool:
+    """A score test, which spares sound positions the cost of a search."""
+    linear = TermFit([Shifts()], estimate, estimate.parameters)
+    return bool(linear.needed) and abs(linear.estimates).max() > NOTABLE_OFFSET / 4
+
+
+def _largest_offset(estimate: Estimate, given: Parameters) -> float:
+    found = align(estimate.patch.frames, given.indices, given.motion, turning=False)
+    errors = (found.motion.shifts - given.motion.shifts)[found.matched]
+    return float(np.hypot(*(errors - np.median(errors, axis=0)).T).max()) if len(errors) else 0.0
+
+
+def _moving_share(estimate: Estimate) -> float:
+    """The share of the residuals' chi-square that lies along the scene's slopes, block by block."""
+    weights, residuals = estimate.diagonal, estimate.residuals
+    explained = sum(
+        binned(weights * residuals * slope, BLOCK) ** 2
+        / (binned(weights * slope**2, BLOCK) + 1e-20)
+        for slope in Derivatives(estimate).slopes
+    )
+    return float(np.sum(explained) / (binned(weights * residuals**2, BLOCK).sum() + 1e-20))

@@ -1,0 +1,1 @@
+"""What is expected of a scene before the frames are seen."""
