@@ -192,3 +192,23 @@ def test_an_error_is_one_line_and_writes_nothing(capsys, line, cause):
     assert stop.value.code in (1, 2)
     assert message.startswith("srhyper: error: ") and cause in message
     assert [path.name for path in Path().iterdir()] == ["in.tif"]
+
+
+def test_mask_bits_and_folders_of_darks_and_flats(capsys):
+    dark, flat = np.random.default_rng(0).uniform(0.5, 1.5, (2, 40, 48))
+    dark, flat = 50 * dark, flat / np.median(flat)
+    flags = np.full((40, 48), 4, np.uint8)
+    flags[5:12, 5:12] = 2
+    raw = burst() * flat + dark
+    sets = {"lights": raw, "darks": [dark] * 3, "flats": [dark + flat * n for n in (900, 500)]}
+    for name, frames in sets.items():
+        Path(name).mkdir()
+        for k, frame in enumerate(frames):
+            hdus = [fits.PrimaryHDU(frame), fits.ImageHDU(flags, name="DQ")]
+            fits.HDUList(hdus).writeto(f"{name}/{k}.fits")
+    options = "--mask-bits 1,2 --dark darks --flat flats --flat-dark darks"
+    assert srhyper(f"lights {options} -o a.fits") == 0
+    expected = sr.reconstruct(raw, method="sar", dark=dark, flat=flat, mask=flags == 2)
+    seen = np.where(expected.coverage, expected.image, np.nan)
+    assert_allclose(fits.getdata("a.fits"), seen, atol=0.1)
+    assert "the bad bits are 1, 2" in capsys.readouterr().out

@@ -63,8 +63,10 @@ def make_parser() -> Parser:
     add("--save-settings", type=Path, metavar="JSON", help="save the settings of this run")
     add("--extension", metavar="HDU", help="the FITS extension to read: 1, SCI or SCI,2")
     add("--mask", type=Path, metavar="FILE", help="an image that is not zero at bad pixels")
-    add("--dark", type=Path, metavar="FILE", help="an image to subtract from each frame")
-    add("--flat", type=Path, metavar="FILE", help="an image to divide each frame by")
+    add("--mask-bits", metavar="BITS", help="the bad bits of FITS masks: 1,512, BAD,SAT or '~16'")
+    add("--dark", type=Path, metavar="PATH", help="an image to subtract, or a folder or cube")
+    add("--flat", type=Path, metavar="PATH", help="an image to divide by, or a folder or cube")
+    add("--flat-dark", type=Path, metavar="PATH", help="the dark or bias of the flats")
 
     add = parser.add_argument_group("reconstruction").add_argument
     add("--factor", type=int, metavar="L", help=f"1 to {MAX_FACTOR} (default: {Settings.factor})")

@@ -90,15 +90,14 @@ def _is_input(path: Path, options: Options) -> bool:
 
 
 def _stack(options: Options) -> Stack:
-    stack = read(options["inputs"], extension=options.get("extension"))
+    names = ("extension", "mask_bits", "dark", "flat", "flat_dark")
+    stack = read(options["inputs"], **{name: options.get(name) for name in names})
     if "ignore_wcs" in options:
         stack = replace(stack, exposures=tuple(replace(e, wcs=None) for e in stack.exposures))
     flagged = stack.mask
-    for name in ("dark", "flat", "mask"):
-        if name in options:
-            with blamed_on(options[name], "an image"):
-                image: Any = read_image(options[name])
-                stack = replace(stack, **{name: image != 0 if name == "mask" else image})
+    if "mask" in options:
+        with blamed_on(options["mask"], "an image"):
+            stack = replace(stack, mask=read_image(options["mask"]) != 0)
     if "mask" in options and flagged is not None:
         colours = stack.axes.endswith("S") and stack.mask.ndim == 2
         stack = replace(stack, mask=flagged | (stack.mask[..., None] if colours else stack.mask))

@@ -11,25 +11,33 @@ from astropy.io import fits
 from napari_srhyper.errors import InputError
 
 
-def _is_flagged(quality: np.ndarray) -> np.ndarray:
-    return quality != 0
-
-
 def squared(error: np.ndarray) -> np.ndarray:
     return np.square(error, dtype=np.result_type(error, np.float32))
 
 
-def _inverse(weight: np.ndarray) -> np.ndarray:
+def inverse(weight: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         return 1 / weight.astype(np.result_type(weight, np.float32))
 
 
-MASKS = {"DQ": _is_flagged, "MASK": _is_flagged}
-VARIANCES = {"ERR": squared, "VAR": np.asarray, "VARIANCE": np.asarray, "IVAR": _inverse}
+MASKS = ("DQ", "MASK")
+VARIANCES = {"ERR": squared, "VAR": np.asarray, "VARIANCE": np.asarray, "IVAR": inverse}
 #: What astropy's CCDData keeps in its UNCERT extension.
-UNCERTAINTY_TYPES = {"VarianceUncertainty": np.asarray, "InverseVariance": _inverse}
-NOT_FRAMES = {*MASKS, *VARIANCES, "UNCERT", "WHT", "WEIGHT", "CON", "CTX", "COVERAGE", "APERTURE"}
-NOT_FRAMES |= {"D2IMARR", "WCSDVARR"}
+UNCERTAINTY_TYPES = {"VarianceUncertainty": np.asarray, "InverseVariance": inverse}
+#: Inverse variances on any scale.
+WEIGHTS = ("WHT", "WEIGHT", "WGT")
+NOT_FRAMES = {*MASKS, *VARIANCES, *WEIGHTS, "UNCERT", "CON", "CTX", "COVERAGE", "APERTURE"}
+NOT_FRAMES |= {"D2IMARR", "WCSDVARR", "PSF", "PSFIMAGE", "FLAGS"}
+#: Extensions that leave no other to be a frame. STPSF saves one PSF four ways, and OVERDIST is
+#: the finely sampled one that has the detector's effects.
+_PREFERRED = ("SCI", "OVERDIST", "OVERSAMP", "DET_DIST")
+
+
+def role(hdu: Any) -> str:
+    """The extension's name, unless EXTTYPE says what it holds, as in files of Rubin and HSC."""
+    kind = str(hdu.header.get("EXTTYPE", "")).upper()
+    is_unnamed = hdu.name in ("", "COMPRESSED_IMAGE")
+    return kind if kind in NOT_FRAMES or (kind and is_unnamed) else hdu.name
 
 
 def require_complete(path: Path, hdus: fits.HDUList) -> None:
@@ -48,19 +56,21 @@ def choose_frames(hdus: fits.HDUList, extension: int | str | None) -> list[Any]:
     images = [hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)]
     if not images:
         raise InputError("It holds no image, only headers, tables or spectra.")
-    listing = "; ".join(f"{hdus.index(hdu)} ({hdu.name},{hdu.ver})" for hdu in images[:12])
+    listing = "; ".join(f"{hdus.index(hdu)} ({role(hdu)},{hdu.ver})" for hdu in images[:12])
     if extension is not None:
         wanted = str(extension).upper().replace(" ", "")
         chosen = [
             hdu
             for hdu in images
-            if wanted in (str(hdus.index(hdu)), hdu.name, f"{hdu.name},{hdu.ver}")
+            if wanted in (str(hdus.index(hdu)), hdu.name, role(hdu))
+            or wanted in (f"{hdu.name},{hdu.ver}", f"{role(hdu)},{hdu.ver}")
         ]
         if not chosen:
             raise InputError(f"It has no image extension {extension}. Choose from: {listing}.")
     else:
-        chosen = [hdu for hdu in images if hdu.name == "SCI"]
-        chosen = chosen or [hdu for hdu in images if hdu.name not in NOT_FRAMES] or images
+        named = ([hdu for hdu in images if role(hdu) == name] for name in _PREFERRED)
+        others = [hdu for hdu in images if role(hdu) not in NOT_FRAMES]
+        chosen = next(filter(None, named), others or images)
     detectors = {
         tuple(hdu.header.get(key) for key in ("CCDCHIP", "CCDNUM", "DETECTOR")) for hdu in chosen
     }
@@ -82,24 +92,41 @@ def choose_frames(hdus: fits.HDUList, extension: int | str | None) -> list[Any]:
 
 
 def partners(hdus: fits.HDUList, images: list[Any], name: str) -> list[Any]:
-    """Each image's extension of this name, by version and then by order; none if one lacks it."""
+    """Each image's extension of this role, by version and then by order; none if one lacks it."""
     alike = defaultdict(list)
     for hdu in hdus:
-        alike[hdu.name, hdu.ver].append(hdu)
+        alike[role(hdu), hdu.ver].append(hdu)
     found = []
     for image in images:
-        peers, own = alike[image.name, image.ver], alike[name, image.ver]
-        if len(own) not in (1, len(peers)) or name == image.name:
+        peers, own = alike[role(image), image.ver], alike[name, image.ver]
+        if len(own) not in (1, len(peers)) or name == role(image):
             return []
         hdu = own[peers.index(image) % len(own)]
         if not (hdu.is_image and hdu.shape):  # raw HST files have empty ones
             return []
-        if hdu.shape not in (image.shape, image.shape[-2:]):
-            raise InputError(
-                f"Its {name} extension has shape {hdu.shape}, and its image {image.shape}."
-            )
-        found.append(hdu)
+        found.append(_fitting(hdu, image, f"{name} extension"))
     return found
+
+
+def counterparts(sidecar: fits.HDUList, images: list[Any]) -> list[Any]:
+    """Each image's extension in a mask or weight file: that of its name, or the only one."""
+    maps = [hdu for hdu in sidecar if hdu.is_image and hdu.shape]
+    found = []
+    for image in images:
+        own = [hdu for hdu in maps if (hdu.name, hdu.ver) == (image.name, image.ver)] or maps
+        if len(own) != 1:
+            raise InputError(
+                f"It has no one extension for the image's {image.name},{image.ver}. "
+                "Replace it, or move it out of the image's folder."
+            )
+        found.append(_fitting(own[0], image, "data"))
+    return found
+
+
+def _fitting(hdu: Any, image: Any, name: str) -> Any:
+    if hdu.shape not in (image.shape, image.shape[-2:]):
+        raise InputError(f"Its {name} has shape {hdu.shape}, and its image {image.shape}.")
+    return hdu
 
 
 def pixel_table(hdus: fits.HDUList) -> Any:

@@ -1,5 +1,6 @@
 """Calibration from FITS headers."""
 
+from collections.abc import Iterable
 from itertools import count, takewhile
 from numbers import Real
 from typing import Any
@@ -9,18 +10,28 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from astropy.wcs.utils import proj_plane_pixel_scales
 
-from napari_srhyper.errors import InputError
+from napari_srhyper.io.fits_time import TIME_CARDS, exposure_times
+from napari_srhyper.io.join import FILTER_CARDS
 from napari_srhyper.io.units import tidy_unit
-from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT
+from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, NO_UNIT
 
 #: Keywords that stay true of the output. Gain, read noise and the like describe sensor pixels.
 CARRIED = (
-    *("OBJECT", "TELESCOP", "INSTRUME", "FILTER", "OBSERVER", "OBSERVAT"),
-    *("DATE-OBS", "MJD-OBS", "EXPTIME", "BUNIT", "BMAJ", "BMIN", "BPA"),
+    *("OBJECT", "TELESCOP", "INSTRUME", "OBSERVER", "OBSERVAT", "FOCALLEN", "ROWORDER"),
+    *FILTER_CARDS,
+    *("RA", "DEC", "OBJCTRA", "OBJCTDEC", "RA_TARG", "DEC_TARG", "TARG_RA", "TARG_DEC"),
+    *("RA_OBJ", "DEC_OBJ", "SITELAT", "SITELONG", "SITEELEV", "BMAJ", "BMIN", "BPA"),
 )
+#: The system of RA and DEC, for an output that has no WCS to state its own.
+POINTING_SYSTEM = ("RADESYS", "EQUINOX")
+#: Keywords that give the size of a pixel, and the power of its width that each is.
+PIXEL_MEASURES = {"XPIXSZ": 1, "YPIXSZ": 1, "PIXAR_SR": 2, "PIXAR_A2": 2}
 #: Keywords that turn a sum of pixels into a flux, true only while that sum is kept.
 PHOTOMETRIC = ("PHOTFLAM", "PHOTFNU", "PHOTPLAM", "PHOTZPT", "MAGZERO", "MAGZP", "MAGZPT")
-_IDENTIFYING = ("EXPNUM", "CREATOR", "IMAGETYP", "OVERSAMP", "PRFSAMPX")
+_IDENTIFYING = (
+    *("BUNIT", "EXPNUM", "CREATOR", "IMAGETYP", "PRODTYPE"),
+    *("OVERSAMP", "DET_SAMP", "PRFSAMPX"),
+)
 _ARCSEC_PER_PIXEL = ("PIXSCALE", "SECPIX", "IM_SCALE")
 #: CTYPE of the axes that the FITS writer names.
 AXIS_TYPES = {letter: name.upper() for letter, name in AXIS_NAMES.items()}
@@ -28,27 +39,15 @@ _OTHER_TYPES = {
     **dict.fromkeys(("UTC", "TAI", "TT", "TDB", "MJD", "JD"), "T"),
     **dict.fromkeys(("FREQ", "ENER", "WAVN", "VRAD", "WAVE", "VOPT", "ZOPT", "AWAV"), "E"),
     **dict.fromkeys(("VELO", "VELOCITY", "FELO", "BETA", "LAMBDA"), "E"),
-    **dict.fromkeys(("STOKES", "RGB"), "C"),
+    "STOKES": "C",
 }
 
 
-def observation(header: fits.Header) -> dict[str, Any]:
-    """The keywords that are kept with a frame."""
-    values = {key: _value(header, key) for key in CARRIED + PHOTOMETRIC + _IDENTIFYING}
-    return {key: value for key, value in values.items() if value is not None}
-
-
-def celestial_wcs(header: fits.Header, hdus: fits.HDUList) -> WCS | None:
-    """The WCS of the first two axes, if they lie on the sky."""
-    kinds = [str(_value(header, f"CTYPE{n}")) for n in (1, 2)]
-    if not all(len(kind) >= 8 and kind[4] == "-" for kind in kinds):
-        return None
-    try:
-        wcs = WCS(header, hdus, naxis=2)
-    except ValueError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise InputError(f"Its WCS is not valid ({cause}). Correct or remove it.") from error
-    return wcs if wcs.is_celestial else None
+def observation(header: fits.Header, primary: fits.Header) -> dict[str, Any]:
+    """The keywords that are kept with a frame. Its own header overrides the file's `primary`."""
+    keys = (*CARRIED, *POINTING_SYSTEM, *PIXEL_MEASURES, *PHOTOMETRIC, *_IDENTIFYING)
+    times = exposure_times(_cards(header, TIME_CARDS), _cards(primary, TIME_CARDS))
+    return _cards(primary, keys) | _cards(header, keys) | times | _cards(header, ["EXTNAME"])
 
 
 def pixel_size(header: fits.Header, wcs: WCS | None) -> tuple[float, float, str]:
@@ -60,30 +59,45 @@ def pixel_size(header: fits.Header, wcs: WCS | None) -> tuple[float, float, str]
     if unit == other != NO_UNIT:
         return height, width, unit
     for key in _ARCSEC_PER_PIXEL:
-        if isinstance(size := _value(header, key), int | float) and size > 0:
+        if isinstance(size := card_value(header, key), int | float) and size > 0:
             return float(size), float(size), "arcsec"
     return 1.0, 1.0, NO_UNIT
 
 
 def leading_axis(header: fits.Header, number: int) -> tuple[str, float, str]:
     """The letter, step and unit of the FITS axis `number`, which is 3 or more."""
-    kind = str(_value(header, f"CTYPE{number}")).upper().split("-")[0]
+    kind = str(card_value(header, f"CTYPE{number}")).upper().split("-")[0]
+    if number == 3 and _is_rgb(header):
+        return "C", 1.0, NO_UNIT
     letters = {name: letter for letter, name in AXIS_TYPES.items()} | _OTHER_TYPES
     return letters.get(kind, "Q"), *_step(header, number)
 
 
 def channel_names(header: fits.Header) -> tuple[str, ...]:
+    if card_value(header, "NAXIS3") == len(COLOURS) and _is_rgb(header):
+        return COLOURS
     keys = takewhile(header.__contains__, (f"CHAN{n}" for n in count(1)))
-    return tuple(unquote(str(_value(header, key))) for key in keys)
+    return tuple(unquote(str(card_value(header, key))) for key in keys)
+
+
+def _is_rgb(header: fits.Header) -> bool:
+    return any(str(card_value(header, key)).upper() == "RGB" for key in ("CTYPE3", "COLORSPC"))
+
+
+def _cards(header: fits.Header, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: value for key in keys if (value := card_value(header, key)) is not None}
 
 
 def _step(header: fits.Header, number: int) -> tuple[float, str]:
-    step, unit = _value(header, f"CDELT{number}"), tidy_unit(_value(header, f"CUNIT{number}"))
+    step, unit = (
+        card_value(header, f"CDELT{number}"),
+        tidy_unit(card_value(header, f"CUNIT{number}")),
+    )
     is_known = isinstance(step, Real) and step != 0 and unit != NO_UNIT
     return (abs(float(step)), unit) if is_known else (1.0, NO_UNIT)
 
 
-def _value(header: fits.Header, key: str) -> Any:
+def card_value(header: fits.Header, key: str) -> Any:
     """None for a card that is absent, or too malformed to read."""
     try:
         return header.get(key)

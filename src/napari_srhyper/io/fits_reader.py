@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,78 +19,121 @@ from napari_srhyper.io.fits_hdus import (
     MASKS,
     UNCERTAINTY_TYPES,
     VARIANCES,
+    WEIGHTS,
     choose_frames,
+    counterparts,
+    inverse,
     partners,
     pixel_table,
     require_complete,
     squared,
 )
+from napari_srhyper.io.fits_masks import MaskBits, mask_rule
+from napari_srhyper.io.fits_wcs import celestial_wcs
 from napari_srhyper.io.lazy import Planes
+from napari_srhyper.io.sidecars import sidecars_of
 from napari_srhyper.stacks.stack import Exposure, Stack
 
+#: A mask or a variance if there is one, and the notes on how it is read.
+Companion = tuple[Planes | None, tuple[str, ...]]
+_WEIGHT_NOTE = "Pixels are weighted by {}, as relative inverse variances."
 
-def open_fits(path: Path, extension: int | str | None = None) -> Stack:
+
+def open_fits(
+    path: Path, extension: int | str | None = None, mask_bits: MaskBits | None = None
+) -> Stack:
     """The file's frames, unread. `extension` picks HDUs by number, name, or "name,version"."""
+    with _opened(path) as hdus:
+        if extension is None and (table := pixel_table(hdus)) is not None:
+            return _target_pixels(path, hdus, table)
+        return _images(path, hdus, choose_frames(hdus, extension), mask_bits)
+
+
+def extension_names(path: Path) -> list[str]:
+    with _opened(path) as hdus:
+        return [hdu.name for hdu in hdus]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[fits.HDUList]:
     with blamed_on(path, "FITS"), warnings.catch_warnings():
         warnings.simplefilter("ignore", AstropyWarning)  # truncation is checked below
         with fits.open(path, memmap=False, lazy_load_hdus=False) as hdus:
             require_complete(path, hdus)
-            if extension is None and (table := pixel_table(hdus)) is not None:
-                return _target_pixels(path, hdus, table)
-            return _images(path, hdus, choose_frames(hdus, extension))
+            yield hdus
 
 
-def _images(path: Path, hdus: fits.HDUList, chosen: list[Any]) -> Stack:
-    first = chosen[0]
-    headers = [_inherited(hdu, hdus) for hdu in chosen]
-    # Radio maps have frequency and Stokes axes of length one.
-    kept = [n for n in range(len(first.shape), 2, -1) if first.shape[-n] > 1]
-    leading = [len(chosen)] * (len(chosen) > 1) + [first.shape[-n] for n in kept]
-
-    def planes(sources: list[Any], convert: Callable[..., np.ndarray]) -> Planes:
-        reader = partial(_read_planes, path, [hdus.index(hdu) for hdu in sources], convert)
-        dtypes = [
-            convert(hdu.section[(*[0] * (len(hdu.shape) - 2), slice(1))]).dtype for hdu in sources
-        ]
-        found = Planes.of(reader, leading, first.shape[-2:], np.result_type(*set(dtypes)))
-        # One 2D mask may serve a whole cube.
-        served = math.prod(first.shape) // math.prod(sources[0].shape)
-        return replace(found, numbers=np.asarray(found.numbers // served))
-
-    def companion(conversions: dict[str, Any]) -> Planes | None:
-        for name, convert in conversions.items():
-            if name in hdus and (found := partners(hdus, chosen, name)):
-                return planes(found, convert)
-        return None
-
-    kind = hdus["UNCERT"].header.get("UTYPE") if "UNCERT" in hdus else None
+def _images(path: Path, hdus: fits.HDUList, images: list[Any], mask_bits: MaskBits | None) -> Stack:
+    header = images[0].header
     exposures = tuple(
-        Exposure(
-            path.name if len(chosen) == 1 else f"{path.name}[{hdus.index(hdu)}]",
-            fits_header.celestial_wcs(header, hdus),
-            fits_header.observation(header),
-        )
-        for hdu, header in zip(chosen, headers, strict=True)
+        _exposure(path.name + f"[{hdus.index(hdu)}]" * (len(images) > 1), hdu.header, hdus)
+        for hdu in images
     )
-    axes = [("I", 1.0, "pixel")] * (len(chosen) > 1)
-    axes += [fits_header.leading_axis(headers[0], n) for n in kept]
-    return _stack(
-        path,
-        planes(chosen, np.asarray),
-        axes,
-        headers[0],
-        exposures,
-        mask=companion(MASKS),
-        variance=companion(VARIANCES | {"UNCERT": UNCERTAINTY_TYPES.get(kind or "", squared)}),
-    )
+    axes = [("I", 1.0, "pixel")] * (len(images) > 1)
+    axes += [fits_header.leading_axis(header, n) for n in _leading_axes(images[0])]
+    mask, mask_notes = _mask(path, hdus, images, mask_bits)
+    variance, variance_notes = _variance(path, hdus, images)
+    data = _planes(path, hdus, images, images[0], np.asarray)
+    notes = mask_notes + variance_notes
+    return _stack(path, data, axes, header, exposures, mask=mask, variance=variance, notes=notes)
 
 
-def _inherited(hdu: Any, hdus: fits.HDUList) -> fits.Header:
-    """The HDU's header, with what only the primary header says of the observation."""
-    header = hdu.header.copy()
-    for key, value in fits_header.observation(hdus[0].header).items():
-        header.setdefault(key, value)
-    return header
+def _exposure(name: str, header: fits.Header, hdus: fits.HDUList) -> Exposure:
+    cards = fits_header.observation(header, hdus[0].header)
+    if "MJD-OBS" in cards:  # wcslib would take a date without its TIME-OBS for midnight
+        header = header.copy()
+        header.update({key: cards[key] for key in ("DATE-OBS", "MJD-OBS")})
+    return Exposure(name, celestial_wcs(header, hdus), cards)
+
+
+def _mask(path: Path, hdus: fits.HDUList, images: list[Any], bits: MaskBits | None) -> Companion:
+    def flagged(file: Path, its_hdus: fits.HDUList, found: list[Any]) -> Companion:
+        rule = mask_rule(found[0].header, hdus[0].header, bits)
+        return _planes(file, its_hdus, found, images[0], rule), (rule.note,)
+
+    for name in MASKS:
+        if found := partners(hdus, images, name):
+            return flagged(path, hdus, found)
+    if file := sidecars_of(path).get("mask"):
+        with _opened(file) as sidecar:
+            return flagged(file, sidecar, counterparts(sidecar, images))
+    return None, ()
+
+
+def _variance(path: Path, hdus: fits.HDUList, images: list[Any]) -> Companion:
+    kind = hdus["UNCERT"].header.get("UTYPE") if "UNCERT" in hdus else None
+    stated: dict[str, Any] = VARIANCES | {"UNCERT": UNCERTAINTY_TYPES.get(kind or "", squared)}
+    for name, convert in (stated | dict.fromkeys(WEIGHTS, inverse)).items():
+        if found := partners(hdus, images, name):
+            notes = (_WEIGHT_NOTE.format(f"the {name} extension"),) * (name in WEIGHTS)
+            return _planes(path, hdus, found, images[0], convert), notes
+    if file := sidecars_of(path).get("weight"):
+        with _opened(file) as sidecar:
+            planes = _planes(file, sidecar, counterparts(sidecar, images), images[0], inverse)
+        return planes, (_WEIGHT_NOTE.format("the weight file beside the image"),)
+    return None, ()
+
+
+def _leading_axes(image: Any) -> list[int]:
+    """The FITS numbers of the axes beyond y and x. Radio maps have some of length one."""
+    return [n for n in range(len(image.shape), 2, -1) if image.shape[-n] > 1]
+
+
+def _planes(
+    path: Path,
+    hdus: fits.HDUList,
+    sources: list[Any],
+    image: Any,
+    convert: Callable[..., np.ndarray],
+) -> Planes:
+    """The converted values of the HDUs `sources`, each in the shape of the HDU `image`."""
+    leading = [len(sources)] * (len(sources) > 1) + [image.shape[-n] for n in _leading_axes(image)]
+    reader = partial(_read_planes, path, [hdus.index(hdu) for hdu in sources], convert)
+    dtypes = {convert(hdu.section[*[0] * (len(hdu.shape) - 2), :1]).dtype for hdu in sources}
+    planes = Planes.of(reader, leading, image.shape[-2:], np.result_type(*dtypes))
+    # One 2D mask may serve a whole cube.
+    served = math.prod(image.shape) // math.prod(sources[0].shape)
+    return replace(planes, numbers=np.asarray(planes.numbers // served))
 
 
 def _stack(
@@ -142,15 +186,15 @@ def _target_pixels(path: Path, hdus: fits.HDUList, table: Any) -> Stack:
             partial(_windows, values), values.shape[:1], values.shape[1:], values.dtype
         )
 
-    header = _inherited(hdus["APERTURE"], hdus)
+    header = hdus["APERTURE"].header.copy()
     header["BUNIT"] = table.columns["FLUX"].unit or ""
-    wcs = fits_header.celestial_wcs(header, hdus)
+    header.extend(table.header["DATE-OBS*"], update=True)
     return _stack(
         path,
         column("FLUX", np.array),
         [("T", 1.0, "pixel")],
         header,
-        (Exposure(path.name, wcs, fits_header.observation(header)),),
+        (_exposure(path.name, header, hdus),),
         variance=column("FLUX_ERR", squared) if "FLUX_ERR" in table.columns.names else None,
     )
 

@@ -1,5 +1,7 @@
 """A result as FITS: the image, then ERR, COVERAGE, FRAMES and SETTINGS."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -9,14 +11,23 @@ from astropy.io import fits
 
 from napari_srhyper.io.bands import bands, meaning_of_values, stored_images
 from napari_srhyper.io.files import CREATOR
-from napari_srhyper.io.fits_header import AXIS_TYPES, CARRIED, PHOTOMETRIC
+from napari_srhyper.io.fits_header import (
+    AXIS_TYPES,
+    CARRIED,
+    PHOTOMETRIC,
+    PIXEL_MEASURES,
+    POINTING_SYSTEM,
+)
+from napari_srhyper.io.fits_time import combined_times
 from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table
 from napari_srhyper.io.units import tidy_unit
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import NO_UNIT
+from napari_srhyper.stacks.value_units import unit_per_finer_pixel
 
 EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE"}
+_NOT_OF_THE_GRID = re.compile("WCSAXES|(DATE|MJD)-...|TIMESYS|XPOSURE|TELAPSE|TSTART|TSTOP")
 _PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")
 
 
@@ -41,7 +52,9 @@ def _header(result: StackResult, name: str, flux: bool) -> fits.Header:
     else:
         header = fits.ImageHDU(empty, name=EXTENSIONS[name]).header
     if name != "coverage" and (unit := result.source.value_unit):
-        header["BUNIT"] = _text(unit)
+        header["BUNIT"] = _text(
+            unit if flux else unit_per_finer_pixel(unit, result.settings.factor)
+        )
     header.extend(_coordinates(result), update=True)
     return header
 
@@ -51,12 +64,17 @@ def _description(result: StackResult, flux: bool) -> fits.Header:
     layout = result.layout
     reference = layout.frames(next(iter(result.planes)))[result.first.reference]
     observation = layout.exposures[reference].header if layout.exposures else {}
-    keeps_sums = flux or result.settings.factor == 1
-    for key in CARRIED + PHOTOMETRIC * keeps_sums:
+    factor = result.settings.factor
+    keeps_sums = flux or factor == 1
+    for key in CARRIED + PHOTOMETRIC * keeps_sums + POINTING_SYSTEM * (result.wcs is None):
         if key in observation:
             header[key] = _text(observation[key])
+    for key, power in PIXEL_MEASURES.items():
+        if isinstance(size := observation.get(key), int | float):
+            header[key] = size / factor**power
+    header.update(_times(result, observation))
     header["CREATOR"] = CREATOR
-    header["SRFACTOR"] = result.settings.factor, "output pixels per input pixel, on each axis"
+    header["SRFACTOR"] = factor, "output pixels per input pixel, on each axis"
     header["SRMETHOD"] = result.settings.method
     header["SRVALUES"] = meaning_of_values(flux)
     header["NCOMBINE"] = int(result.first.used.sum()), "frames used"
@@ -65,6 +83,30 @@ def _description(result: StackResult, flux: bool) -> fits.Header:
     for sentence in (result.summary(), *result.notes):
         header.add_history(_text(sentence))
     return header
+
+
+def _times(result: StackResult, reference: Mapping[str, Any]) -> dict[str, Any]:
+    """The span of the frames that were used. The values keep the `reference` frame's levels."""
+    layout = result.layout
+    if not layout.exposures:
+        return {}
+    used = {
+        index: [layout.frames(index)[k] for k in np.flatnonzero(plane.used)]
+        for index, plane in result.planes.items()
+    }
+    kept = ("DATE-OBS", "MJD-OBS", "TIMESYS", "EXPTIME")
+    cards = {key: _text(reference[key]) for key in kept if key in reference}
+    cards |= combined_times([layout.exposures[k].header for k in set().union(*used.values())])
+    first = next(iter(used.values()))
+    seconds: list[Any] = [layout.exposures[k].header.get("EXPTIME") for k in first]
+    if not result.settings.levels and len(set(seconds)) > 1:
+        cards.pop("EXPTIME", None)  # the frames were not brought to one level
+    elif "EXPTIME" in cards:
+        cards["EXPTIME"] = cards["EXPTIME"], "[s] of the frame whose levels are kept"
+    # The one EXPTIME of a cube may be that of a plane, or of them all.
+    if len(result.source.exposures) > 1 and all(isinstance(s, int | float) for s in seconds):
+        cards["TEXPTIME"] = sum(seconds), "[s] of all frames used"
+    return cards
 
 
 def _coordinates(result: StackResult) -> fits.Header:
@@ -82,7 +124,8 @@ def _coordinates(result: StackResult) -> fits.Header:
             header[f"CUNIT{number}"] = unit.replace("angstrom", "Angstrom")
     if result.wcs is not None:
         sky = result.wcs.to_header(relax=True)
-        header.extend(card for card in sky.cards if card.keyword != "WCSAXES")
+        # The WCS's own dates are those of one frame.
+        header.extend(card for card in sky.cards if not _NOT_OF_THE_GRID.fullmatch(card.keyword))
     return header
 
 

@@ -15,6 +15,7 @@ from napari_srhyper.io.tables import full_table, table_text
 from napari_srhyper.io.tiff_metadata import ARCSEC_KEY, OME_STEPS
 from napari_srhyper.io.units import ANGLES, LENGTHS, TIMES, convert, tidy_unit
 from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.stack import COLOURS
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -60,7 +61,7 @@ def _calibration(result: StackResult, axes: str) -> dict[str, Any]:
         elif letter in "YX" and unit in ANGLES:  # OME's pixel sizes can only be lengths
             arcsec = metadata.setdefault("MapAnnotation", {})
             arcsec[f"{ARCSEC_KEY}{letter}"] = str(convert(step, unit, "arcsec"))
-    colours = ("red", "green", "blue") if "S" in result.axes and "C" not in result.axes else ()
+    colours = COLOURS if "S" in result.axes and "C" not in result.axes else ()
     names = result.channel_names or colours
     if "C" in axes and len(names) == result.layout.shape[axes.index("C")]:
         metadata["Channel"] = {"Name": [_text(name) for name in names]}

@@ -1,6 +1,5 @@
 """A result as a FITS or OME-TIFF file."""
 
-import re
 from pathlib import Path
 
 from napari_srhyper.errors import InputError
@@ -8,8 +7,6 @@ from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replaci
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.result import StackResult
-
-_PER_AREA = re.compile(r"\bsr\b|arcsec|arcmin|deg|beam|^K$", re.IGNORECASE)
 
 
 def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -> None:
@@ -40,8 +37,11 @@ def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if format_of(path, WRITE_SUFFIXES) == "TIFF" and len(layout.shape) > 3:
         raise InputError(f"{path}: OME-TIFF holds three axes besides y and x. Save as FITS.")
-    if flux and _PER_AREA.search(layout.stack.value_unit):
-        raise InputError(
-            f"The frames are in {layout.stack.value_unit}, a surface brightness that does not "
-            "depend on the pixel size. Save them without the flux option."
-        )
+    if flux and (unit := layout.stack.value_unit):
+        from napari_srhyper.stacks.value_units import Quantity, quantity_of
+
+        if quantity_of(unit) is Quantity.INTENSITY:
+            raise InputError(
+                f"The frames are in {unit}, a surface brightness or another quantity that does "
+                "not depend on the pixel size. Save them without the flux option."
+            )

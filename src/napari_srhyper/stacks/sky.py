@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from astropy.coordinates import (
+    BarycentricMeanEcliptic,
+    BaseCoordinateFrame,
+    Galactic,
+    SkyCoord,
+    Supergalactic,
+)
 from astropy.wcs import WCS, NoConvergence, Sip
+from astropy.wcs.utils import wcs_to_celestial_frame
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion, Shape, lattice
@@ -27,16 +35,49 @@ def motion_onto(grid: WCS, exposures: Sequence[Exposure], shape: Shape) -> Motio
     mapped = []
     for frame, exposure in enumerate(exposures):
         assert exposure.wcs is not None
-        # SkyCoord converts between the headers' coordinate systems, should they differ.
-        sky = exposure.wcs.pixel_to_world(points[:, 1], points[:, 0])
         try:
-            x, y = sky.to_pixel(grid, mode="all")
+            mapped.append(grid_pixels(exposure.wcs, points, grid))
         except NoConvergence as failure:
             raise _elsewhere(frame, exposure) from failure
-        if not np.isfinite([x, y]).all():
+        if not np.isfinite(mapped[-1]).all():
             raise _elsewhere(frame, exposure)
-        mapped.append(np.stack([y, x], axis=-1))
     return Motion.from_points(points, np.array(mapped), shape)
+
+
+def grid_pixels(wcs: WCS, points: np.ndarray, grid: WCS) -> np.ndarray:
+    """Where the `(n, 2)` pixels (y, x) of `wcs` lie among those of `grid`."""
+    grid.wcs.set()  # fills in the defaults that `_system` compares
+    world = wcs.all_pix2world(points[:, ::-1], 0)[:, [wcs.wcs.lng, wcs.wcs.lat]]
+    if _system(wcs) != _system(grid):
+        source, target = _frame(wcs), _frame(grid)
+        if source is None or target is None:
+            raise InputError(
+                f"The frames' WCS are in {_system(wcs)} and {_system(grid)} coordinates, which "
+                "cannot be converted. Give only frames of one system, or ignore the WCS."
+            )
+        sky = (
+            SkyCoord(*world.T, unit="deg", frame=source)
+            .transform_to(target, merge_attributes=False)
+            .spherical
+        )
+        world = np.stack([sky.lon.deg, sky.lat.deg], axis=-1)
+    return grid.all_world2pix(world[:, [grid.wcs.lng, grid.wcs.lat]], 0)[:, ::-1]
+
+
+def _system(wcs: WCS) -> str:
+    """Such as "RA/DEC FK5 2000" or "HPLN/HPLT"."""
+    equinox = "" if np.isnan(wcs.wcs.equinox) else f"{wcs.wcs.equinox:g}"
+    return " ".join(filter(None, (f"{wcs.wcs.lngtyp}/{wcs.wcs.lattyp}", wcs.wcs.radesys, equinox)))
+
+
+def _frame(wcs: WCS) -> BaseCoordinateFrame | None:
+    """None for a system that moves with the observer or the date, such as solar or apparent."""
+    if wcs.wcs.lngtyp == "RA" and wcs.wcs.radesys in ("ICRS", "FK5", "FK4", "FK4-NO-E"):
+        return wcs_to_celestial_frame(wcs)
+    # astropy would take ecliptic coordinates for equatorial ones.
+    if wcs.wcs.lngtyp == "ELON" and wcs.wcs.radesys in ("ICRS", "FK5"):
+        return BarycentricMeanEcliptic(equinox=f"J{np.nan_to_num(wcs.wcs.equinox, nan=2000)}")
+    return {"GLON": Galactic(), "SLON": Supergalactic()}.get(wcs.wcs.lngtyp)
 
 
 def _elsewhere(frame: int, exposure: Exposure) -> InputError:
@@ -54,7 +95,12 @@ def finer(wcs: WCS, factor: int, origin: Sequence[float]) -> WCS:
     if wcs.wcs.has_cd():
         fine.wcs.cd = wcs.wcs.cd / factor
     if wcs.wcs.has_pc() or not wcs.wcs.has_cd():
-        fine.wcs.cdelt = wcs.wcs.get_cdelt() / factor
+        # wcslib applies TPV and plate solutions between PC and CDELT, so they must see PC's
+        # output unchanged. Otherwise CDELT stays the pixel size, as many programs assume.
+        if _distorts_after_pc(wcs):
+            fine.wcs.pc = wcs.wcs.get_pc() / factor
+        else:
+            fine.wcs.cdelt = wcs.wcs.get_cdelt() / factor
     if (sip := wcs.sip) is not None:
         a, b, ap, bp = (
             None if terms is None else terms * float(factor) ** (1 - sum(np.indices(terms.shape)))
@@ -64,6 +110,11 @@ def finer(wcs: WCS, factor: int, origin: Sequence[float]) -> WCS:
     fine.pixel_shape = None
     fine.wcs.set()
     return fine
+
+
+def _distorts_after_pc(wcs: WCS) -> bool:
+    header = wcs.to_header(relax=True)
+    return header["CTYPE1"].endswith("TPV") or "CQDIS1" in header or "CQDIS2" in header
 
 
 def starting_on_sky(layout: Layout, settings: Settings) -> tuple[Settings, WCS | None]:

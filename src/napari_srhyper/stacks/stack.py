@@ -29,6 +29,7 @@ AXIS_NAMES = {
     "X": "x",
 }
 NO_UNIT = "pixel"
+COLOURS = ("red", "green", "blue")
 COMPANIONS = ("mask", "variance", "dark", "flat")
 
 

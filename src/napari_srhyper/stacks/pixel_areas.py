@@ -1,0 +1,67 @@
+"""Flux per pixel as surface brightness, where distortion makes the pixels' areas differ."""
+
+from dataclasses import replace
+from functools import partial
+
+import dask.array as da
+import numpy as np
+from astropy.wcs import WCS
+from scipy.interpolate import RectBivariateSpline
+
+from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.sky import grid_pixels
+from napari_srhyper.stacks.value_units import Quantity, quantity_of
+
+#: Areas that are this close to that of a grid pixel need no correction.
+NEGLIGIBLE_SHARE = 1e-4
+NODES = 17
+CHUNK_SIDE = 512
+
+
+def with_pixel_areas(layout: Layout, grid: WCS | None, exclude: tuple[int, ...] = ()) -> Layout:
+    """`layout`, with a flat that turns the flux in each pixel into flux per pixel of `grid`.
+
+    Counts are left alone: a flat field has already made them a surface brightness.
+    """
+    stack = layout.stack
+    if grid is None or quantity_of(stack.value_unit) is not Quantity.FLUX:
+        return layout
+    rows, columns = (np.linspace(-0.5, size - 0.5, NODES) for size in stack.frame_shape)
+    areas = np.ones((layout.frame_count, NODES, NODES))
+    for frame, exposure in enumerate(layout.exposures):
+        if frame not in exclude:
+            areas[frame] = _jacobian_determinant(exposure.wcs, grid, rows, columns)
+    if abs(areas - 1).max() < NEGLIGIBLE_SHARE:
+        return layout
+    splines = [RectBivariateSpline(rows, columns, nodes) for nodes in areas]
+    sizes, chunks = (len(areas), *stack.frame_shape), (1, CHUNK_SIDE, CHUNK_SIDE)
+    frames, y, x = (da.arange(size, chunks=n) for size, n in zip(sizes, chunks, strict=True))
+    meta = np.empty((0, 0, 0), np.float32)
+    flat = da.blockwise(partial(_evaluated, splines), "fyx", frames, "f", y, "y", x, "x", meta=meta)
+    flat = flat[
+        tuple(slice(None) if i == 0 or a in "YX" else None for i, a in enumerate(stack.axes))
+    ]
+    if stack.flat is not None:
+        is_grey = stack.flat.ndim == 2 and stack.axes.endswith("S")
+        flat = flat * (stack.flat[..., None] if is_grey else stack.flat)
+    note = (
+        f"Values in {stack.value_unit} were divided by their pixels' areas, which are "
+        f"{areas.min():.4f} to {areas.max():.4f} of the reference frame's."
+    )
+    return replace(layout, stack=replace(stack, flat=flat, notes=(*stack.notes, note)))
+
+
+def _jacobian_determinant(wcs: WCS, grid: WCS, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The area, in pixels of `grid`, of the pixels of `wcs` at these rows and columns."""
+    points = np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1).reshape(-1, 2)
+    sides = [
+        grid_pixels(wcs, points + step, grid) - grid_pixels(wcs, points - step, grid)
+        for step in np.eye(2) / 2
+    ]
+    return abs(np.linalg.det(np.stack(sides, axis=1))).reshape(len(rows), len(columns))
+
+
+def _evaluated(
+    splines: list[RectBivariateSpline], frames: np.ndarray, y: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    return np.array([splines[frame](y, x) for frame in frames], np.float32)
