@@ -43,14 +43,16 @@ contributions:
         - "*.tiff"
         - "*.btf"
         - "*.png"
+  # napari asks for its own writers by the prefix "napari", which ours share, and takes the one
+  # that names the fewest layer types. The second type is there so that it never takes ours.
   writers:
     - command: napari-srhyper.write_fits
       display_name: FITS
-      layer_types: [image+]
+      layer_types: [image+, "tracks?"]
       filename_extensions: [.fits, .fit, .fts]
     - command: napari-srhyper.write_tiff
       display_name: OME-TIFF
-      layer_types: [image+]
+      layer_types: [image+, "tracks?"]
       filename_extensions: [.ome.tif, .ome.tiff, .tif, .tiff]
   sample_data:
     - command: napari-srhyper.microscopy

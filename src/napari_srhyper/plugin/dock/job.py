@@ -1,6 +1,7 @@
 """Run one generator of progress steps at a time, off the interface thread."""
 
 import logging
+import warnings
 from typing import Any
 
 from napari.qt.threading import create_worker
@@ -8,6 +9,11 @@ from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.tasks import Steps
+
+# Importing astropy chains a hook onto `warnings.showwarning`, as a running worker does. If that
+# happened in a worker, the two hooks would call each other for ever.
+with warnings.catch_warnings():
+    import astropy  # noqa: F401
 
 
 class Job(QObject):

@@ -228,11 +228,15 @@ class SuperResolutionWidget(QScrollArea):
         # A run that only measures more gives the same image, so there is nothing to keep.
         is_same = again and again.result.settings.exclude == run.result.settings.exclude
         self._is_publishing = True
+        dims, ndisplay = self.viewer.dims, self.viewer.dims.ndisplay
         try:
+            if run.result.source.axes.endswith("S"):
+                dims.ndisplay = 2  # napari 0.10 cannot add a hidden RGB image to the 3D view
             publish(run, self.viewer, self.keep_last.value and not is_same, again)
             for kind in kinds:
                 show_part(run, kind, True, self.viewer)
         finally:
+            dims.ndisplay = ndisplay
             self._is_publishing = False
         self._follow_selection()
         self.results.choose_comparison()
