@@ -1,6 +1,9 @@
 import io
+import os
+import signal
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from star_fields import SHIFTS, burst, sky_wcs
 
 import napari_srhyper as sr
 from napari_srhyper.cli import main, make_parser
+from napari_srhyper.stacks.run import stack_steps
 
 
 @pytest.fixture(autouse=True)
@@ -212,3 +216,79 @@ def test_mask_bits_and_folders_of_darks_and_flats(capsys):
     seen = np.where(expected.coverage, expected.image, np.nan)
     assert_allclose(fits.getdata("a.fits"), seen, atol=0.1)
     assert "the bad bits are 1, 2" in capsys.readouterr().out
+
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and file modes")
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_scratch_folder(monkeypatch, name):
+    def signalled(*arguments, **options):
+        steps = stack_steps(*arguments, **options)
+        with closing(steps):
+            yield next(steps)
+            assert list(Path().glob(".srhyper-*"))
+            assert callable(signal.getsignal(number))  # or else the signal would end the tests
+            signal.raise_signal(number)
+
+    number = signal.Signals[name]
+    monkeypatch.setattr("napari_srhyper.io.scratch.MEMORY_BYTES", 0)
+    monkeypatch.setattr("napari_srhyper.command.stack_steps", signalled)
+    before = signal.signal(number, signal.SIG_DFL)
+    try:
+        with pytest.raises(SystemExit) as stop:
+            srhyper("in.tif -o a.fits")
+    finally:
+        assert signal.signal(number, before) is signal.SIG_DFL
+    assert stop.value.code == 128 + number
+    assert [path.name for path in Path().iterdir()] == ["in.tif"]
+
+
+@posix_only
+def test_a_replaced_file_keeps_its_mode():
+    for name in ("a.fits", "a.csv"):
+        Path(name).touch(0o600)
+    assert srhyper("in.tif -o a.fits --table a.csv --overwrite") == 0
+    for name in ("a.fits", "a.csv"):
+        assert Path(name).stat().st_size > 0
+        assert Path(name).stat().st_mode & 0o777 == 0o600
+
+
+@posix_only
+@pytest.mark.parametrize("option", ["--table", "--save-settings"])
+def test_a_file_that_cannot_be_written_is_refused_before_the_run(capsys, option):
+    Path("folder").mkdir()
+    Path("closed").mkdir(0o500)
+    Path("link").symlink_to("missing/a.csv")
+    os.mkfifo("pipe")
+    causes = {"folder": "is a folder", "pipe": "or a pipe", "link": "cannot be written"}
+    if not os.access("closed", os.W_OK):  # root may write anywhere
+        causes["closed/a.csv"] = "cannot be written"
+    for path, cause in causes.items():
+        assert srhyper(f"in.tif -o a.fits {option} {path} --overwrite") == 1
+        assert cause in capsys.readouterr().err
+        assert not Path("a.fits").exists()
+
+
+def test_weight_files_and_darks_are_not_overwritten(capsys):
+    Path("bias").mkdir()
+    for name in ("a.fits", "a.weight.fits", "bias/0.fits"):
+        fits.writeto(name, burst())
+    for output in ("a.weight.fits", "bias/0.fits"):
+        assert srhyper(f"a.fits --flat in.tif --flat-dark bias -o {output} --overwrite") == 1
+        assert "also an input" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+@pytest.mark.parametrize("suffix", [".fits", ".ome.tif"])
+def test_latin_1_names_work(capsys, suffix):
+    word = os.fsdecode("été".encode("latin-1"))
+    Path(word).mkdir()
+    for k, frame in enumerate(burst()):
+        fits.writeto(f"{word}/{word}{k}.fits", frame)
+    tifffile.imwrite(f"{word}/{word}.tif", frame)
+    assert srhyper(f"{word} -o {word}{suffix} --table {word}.csv") == 0
+    assert sr.read(word + suffix).shape == (80, 96)
+    assert "\\xe9t\\xe95.fits" in Path(f"{word}.csv").read_text("utf-8")
+    assert "Not taken as frames: \\xe9t\\xe9.tif" in capsys.readouterr().out

@@ -1,11 +1,15 @@
 """The `srhyper` command's options. Nothing heavy loads until they have been read."""
 
 import argparse
+import io
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.settings import CORRECTIONS, EXTENTS, MAX_FACTOR, METHODS, Settings
@@ -18,6 +22,7 @@ CORRECTION_HELP = {
     "frame_blur": "fit blur that differs between frames",
     "rotation": "fit rotation and scale",
 }
+STOP_SIGNALS = ("SIGTERM", "SIGHUP")
 PSF_HELP = (
     "none, gaussian:FWHM, airy:FWHM, moffat:FWHM[,BETA], disk:RADIUS, "
     "microscope:WAVELENGTH_NM,NA[,PIXEL_UM], telescope:WAVELENGTH_NM,DIAMETER_M[,PIXEL_ARCSEC], "
@@ -102,13 +107,38 @@ def make_parser() -> Parser:
     return parser
 
 
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """Let `kill` and a closed terminal unwind the stack, so that scratch files are removed."""
+    # Windows has no SIGHUP, and under nohup it is ignored. Only the main thread gets signals.
+    is_main = threading.current_thread() is threading.main_thread()
+    named = [number for number in signal.Signals if is_main and number.name in STOP_SIGNALS]
+    caught = [number for number in named if signal.getsignal(number) is signal.SIG_DFL]
+
+    def handle(handler: Any) -> None:
+        for number in caught:
+            signal.signal(number, handler)
+
+    def stop(number: int, frame: object) -> NoReturn:
+        handle(signal.SIG_IGN)  # a second signal must not cut the cleaning up short
+        sys.exit(128 + number)
+
+    handle(stop)
+    try:
+        yield
+    finally:
+        handle(signal.SIG_DFL)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(make_parser().parse_intermixed_args(arguments))
     try:
         from napari_srhyper.command import run
 
-        with warnings.catch_warnings():
+        with _exiting_on_signals(), warnings.catch_warnings():
             # Many cameras write header cards that astropy warns of, at length, and then reads.
             warnings.filterwarnings("ignore", module="astropy")
             run(options)

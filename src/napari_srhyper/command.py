@@ -8,13 +8,14 @@ from typing import Any
 from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import blamed_on, format_of
+from napari_srhyper.io.files import blamed_on, format_of, require_writable
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.psf_file import read_psf
 from napari_srhyper.io.read import is_result, read, read_image
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
+from napari_srhyper.io.sidecars import sidecars_of
 from napari_srhyper.io.tables import save_table
 from napari_srhyper.io.units import convert
 from napari_srhyper.io.write import check_output, write
@@ -48,7 +49,8 @@ def run(options: Options) -> None:
     settings, frame_axis, window = _settings(options, stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
-    with scratch(output.parent, output_bytes(layout, settings)) as allocate:
+    size = output_bytes(layout, settings) * max(len(stack.detectors), 1)
+    with scratch(output.parent, size) as allocate:
         result = _with_progress_bar(
             stack_steps(stack, settings, frame_axis=frame_axis, window=window, allocate=allocate)
         )
@@ -72,13 +74,15 @@ def _protect_files(options: Options) -> None:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
         if not path.parent.is_dir():
             raise InputError(f"{path}: The folder {path.parent} does not exist. Create it first.")
+        require_writable(path)
 
 
 def _is_input(path: Path, options: Options) -> bool:
-    """Whether the run reads this file: by name, in a folder, or as one of a set of TIFF files."""
-    extras = [options.get(name) for name in ("mask", "dark", "flat", "psf", "output_psf")]
+    """Whether the run reads this file: by name, in a folder, or through another file."""
+    extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "psf", "output_psf"))
     for source in filter(Path.exists, map(Path, (*options["inputs"], *filter(None, extras)))):
         frames, others = frames_in(source) if source.is_dir() else ([source], [])
+        others += [sidecar for file in frames for sidecar in sidecars_of(file).values()]
         for file in [file for file in frames if format_of(file) == "TIFF"]:
             from napari_srhyper.io.tiff_reader import open_tiff  # tifffile is slow to import
 
@@ -93,7 +97,7 @@ def _stack(options: Options) -> Stack:
     names = ("extension", "mask_bits", "dark", "flat", "flat_dark")
     stack = read(options["inputs"], **{name: options.get(name) for name in names})
     if "ignore_wcs" in options:
-        stack = replace(stack, exposures=tuple(replace(e, wcs=None) for e in stack.exposures))
+        stack = stack.without_wcs()
     flagged = stack.mask
     if "mask" in options:
         with blamed_on(options["mask"], "an image"):

@@ -13,7 +13,7 @@ from star_fields import sky_wcs
 
 import napari_srhyper as sr
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.sky import finer
+from napari_srhyper.stacks.wcs_grids import finer
 
 
 def frames_with(folder, headers):

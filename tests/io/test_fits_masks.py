@@ -58,6 +58,7 @@ def test_each_mission_has_its_own_rule(tmp_path, read, primary, own, kept, bad, 
         ("SATURATED,JUMP_DET", [2, 4]),
         ("~1,32768", [2, 4]),
         ("0", []),
+        ("~0", [1, 2, 4, 32768]),
     ],
 )
 def test_the_user_chooses_bits(tmp_path, dtype, bits, bad):

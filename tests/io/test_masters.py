@@ -25,7 +25,7 @@ def lights(tmp_path, counts):
 
 @pytest.mark.parametrize("form", ["folder", "list", "cube", "tiff", "among the lights"])
 def test_darks_are_averaged_without_their_cosmic_rays(tmp_path, monkeypatch, lights, form):
-    monkeypatch.setattr("napari_srhyper.io.masters.BAND_VALUES", 3000)
+    monkeypatch.setattr("napari_srhyper.stacks.masters.BAND_VALUES", 3000)
     darks = np.random.default_rng(2).normal(DARK, 5, (16, *SHAPE)).round().astype(np.uint16)
     mean = darks.mean(0)
     darks[3, 4:9, 7] = 60000

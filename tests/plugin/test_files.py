@@ -1,5 +1,7 @@
 """The reader and writer hooks, called as napari calls them."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import tifffile
 from astropy.io import fits
 from astropy.wcs import WCS
+from mosaic_camera import FLUX, exposure_files, star_measures
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog, QLineEdit
@@ -126,8 +129,8 @@ def test_only_an_unchanged_reconstruction_is_saved_as_one(viewer, finished, tmp_
     assert not list(tmp_path.iterdir())
 
 
-def test_other_layers_can_still_be_saved_as_tiff(tmp_path):
-    ViewerModel().add_image(FRAMES).save(str(tmp_path / "frames.ome.tif"))
+def test_other_layers_can_still_be_saved_as_tiff(viewer, tmp_path):
+    viewer.add_image(FRAMES).save(str(tmp_path / "frames.ome.tif"))
     assert np.array_equal(tifffile.imread(tmp_path / "frames.ome.tif"), FRAMES)
 
 
@@ -157,3 +160,77 @@ def test_the_save_dialog_adds_the_suffix_of_the_chosen_kind(dock, tmp_path, kind
 
     QTimer.singleShot(0, fill_in)
     assert Path(file_to_save(dock, "Save", SAVE_KINDS)) == tmp_path / name
+
+
+def test_napari_still_saves_layers_to_a_folder_and_without_a_suffix(viewer, tmp_path):
+    for name in ("a", "b"):
+        viewer.add_image(FRAMES, name=name)
+    viewer.layers.save(str(tmp_path / "folder"))
+    viewer.layers[0].save(str(tmp_path / "folder" / "c"))
+    assert sorted(path.name for path in (tmp_path / "folder").iterdir()) == [
+        "a.tif",
+        "b.tif",
+        "c.tif",
+    ]
+    assert np.array_equal(tifffile.imread(tmp_path / "folder" / "b.tif"), FRAMES)
+
+
+def test_warnings_still_work_after_a_worker_has_loaded_astropy():
+    script = """
+import warnings
+from qtpy.QtCore import QCoreApplication, QThreadPool
+from napari_srhyper.plugin.dock.job import Job
+
+def saving():
+    import astropy.io.fits
+    yield
+
+app = QCoreApplication([])
+job = Job(app)
+job.ended.connect(app.quit)
+for _ in range(2):
+    job.start(saving())
+    app.exec()
+    QThreadPool.globalInstance().waitForDone()
+warnings.warn("still heard")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "still heard" in done.stderr
+
+
+@pytest.mark.parametrize("as_stack", [False, True])
+def test_dropped_files_of_several_detectors_make_one_image(
+    viewer, quick, press, tmp_path, as_stack
+):
+    layers = viewer.open(exposure_files(tmp_path), plugin=PLUGIN, stack=as_stack)
+    assert press() == ""
+    run = quick.results.run
+    errors, fluxes = star_measures(viewer.layers[-1].data / 4, run.result.wcs)
+    assert abs(errors).max() < 0.05
+    assert fluxes == pytest.approx(FLUX, rel=0.02)
+    place = (layers[0].unique_id, [5]) if as_stack else (layers[2].unique_id, [1])
+    assert run.locate(5, ()) == place
+
+    viewer.dims.set_current_step(0, 1)
+    viewer.add_shapes([[2, 2], [36, 44]], shape_type="rectangle", units="arcsec")
+    assert press(quick.preview.rectangle) == ""
+    assert quick.results.run.result.first.used.tolist() == [False, True] * 4
+
+    layers[0].data = layers[0].data[:, ::-1]
+    assert "no longer as it was opened" in press()
+
+
+def test_mask_bits_can_be_chosen(viewer, quick, press, exposures):
+    viewer.open(exposures, plugin=PLUGIN)
+    field = quick.inputs.settings.frames.mask_bits
+    field.value = "2"
+    assert press() == ""
+    assert not quick.results.run.result.source.mask.any()
+    assert "by your choice" in quick.results.notes.text()
+    field.value = "SAT"
+    assert "not bits of its mask" in press()
+    viewer.add_image(FRAMES)
+    assert field.value == ""
+    field.value = "2"
+    assert "Mask bits need FITS layers" in press()

@@ -13,6 +13,7 @@ import napari_srhyper as sr
 from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.plugin.dock import frame_numbers, psf_form
 from napari_srhyper.plugin.dock.option_forms import GRID, TABLE
+from napari_srhyper.plugin.layers.publish import show_part
 
 FRAMES, SHIFTS, SPOT = burst()
 MICRONS = {"scale": (1, 0.2, 0.2), "units": ("pixel", "um", "um")}
@@ -136,6 +137,36 @@ def test_a_dark_that_is_opened_later_does_not_take_the_place_of_the_frames(viewe
     assert quick.folds["options"].heading.text() == "Options (3 changed)"
     assert press() == ""
     assert viewer.layers[-1].data.mean() == pytest.approx(FRAMES[0].mean() - 60, abs=2)
+
+
+def test_stacks_of_darks_and_flats_are_combined(viewer, quick, press):
+    dark, flat = np.random.default_rng(0).uniform(0.5, 1.5, (2, *FRAMES[0].shape))
+    dark, flat = 50 * dark, flat / np.median(flat)
+    darks = np.array([dark] * len(FRAMES))
+    darks[2, 4, 5] = 1e4
+    stacks = {"dark": darks, "flat": dark + flat * [[[900]], [[500]]], "flat dark": dark}
+    layers = {name: viewer.add_image(array) for name, array in stacks.items()}
+    viewer.add_image(FRAMES * flat + dark)
+    for name, layer in layers.items():
+        quick.inputs.settings.frames.companions[name].value = layer
+    assert press() == ""
+    source = quick.results.run.result.source
+    assert source.dark == pytest.approx(dark)
+    assert source.flat == pytest.approx(flat)
+    assert "Combined 2 flats" in quick.results.notes.text()
+
+
+def test_rgb_frames_in_the_3d_view(viewer, quick, press):
+    viewer.add_image(np.stack([FRAMES] * 3, -1) / FRAMES.max(), rgb=True)
+    viewer.dims.ndisplay = 3
+    for _ in range(2):
+        assert press() == ""
+        assert viewer.layers[-1].data.shape == (2 * FRAMES.shape[1], 2 * FRAMES.shape[2], 3)
+        assert (len(viewer.layers), viewer.dims.ndisplay) == (4, 3)
+    viewer.layers[1].visible = True
+    show_part(quick.results.run, "coverage", True, viewer)
+    assert len(viewer.layers) == 5
+    viewer.dims.ndisplay = 2
 
 
 def test_a_layer_that_is_chosen_as_the_dark_stops_being_a_frame(viewer, dock):

@@ -5,8 +5,8 @@ from astropy.wcs import WCS, DistortionLookupTable, Sip
 from star_fields import FWHM, SHIFTS, burst, render, sky_wcs
 
 import napari_srhyper as sr
-from napari_srhyper.stacks.sky import finer, motion_onto
 from napari_srhyper.stacks.stack import Exposure
+from napari_srhyper.stacks.wcs_grids import finer, motion_onto
 
 SHAPE = (96, 104)
 

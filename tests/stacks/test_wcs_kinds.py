@@ -11,8 +11,8 @@ from star_fields import SHIFTS, burst
 import napari_srhyper as sr
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.pixel_areas import with_pixel_areas
-from napari_srhyper.stacks.sky import finer, motion_onto
 from napari_srhyper.stacks.stack import Exposure
+from napari_srhyper.stacks.wcs_grids import finer, motion_onto
 
 SHAPE = (40, 48)
 LINEAR = {"CRPIX1": 20.0, "CRPIX2": 25.0, "CRVAL1": 86.0, "CRVAL2": -4.0}

@@ -1,6 +1,8 @@
 """What all readers and writers share: formats by suffix, errors that name a file, safe writes."""
 
 import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +34,11 @@ def format_of(path: PathLike, suffixes: dict[str, tuple[str, ...]] = READ_SUFFIX
     return next((kind for kind, endings in suffixes.items() if name.endswith(endings)), None)
 
 
+def legible(text: str) -> str:
+    """Text with a file name in it, with any bytes that are not UTF-8 written as escapes."""
+    return text.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")
+
+
 @contextmanager
 def blamed_on(path: PathLike, kind: str) -> Iterator[None]:
     """Turn whatever goes wrong while `path` is read as `kind` into an error that names it."""
@@ -56,12 +63,30 @@ def blamed_on(path: PathLike, kind: str) -> Iterator[None]:
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft to write, which becomes `path` in one step if nothing goes wrong."""
     target = Path(path).resolve()
+    with _draft_of(path) as draft:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():  # a private file stays private
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def require_writable(path: PathLike) -> None:
+    """Raise now for what would stop `replacing` later. The file itself is left alone."""
+    with _draft_of(path) as draft:
+        draft.touch()
+
+
+@contextmanager
+def _draft_of(path: PathLike) -> Iterator[Path]:
+    """The file's name in a temporary folder beside it."""
+    target = Path(path).resolve()
     try:
+        if target.exists() and not target.is_file():
+            kind = "folder" if target.is_dir() else "device or a pipe"
+            raise FileError(f"{path} is a {kind}. Give the name of a file.")
         with tempfile.TemporaryDirectory(prefix=".srhyper-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(target)
+            yield Path(folder, target.name)
     except OSError as error:
         raise FileError(f"{path} cannot be written: {error.strerror or error}.") from error

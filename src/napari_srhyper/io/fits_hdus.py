@@ -9,6 +9,7 @@ import numpy as np
 from astropy.io import fits
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.fits_header import card_value
 
 
 def squared(error: np.ndarray) -> np.ndarray:
@@ -31,6 +32,8 @@ NOT_FRAMES |= {"D2IMARR", "WCSDVARR", "PSF", "PSFIMAGE", "FLAGS"}
 #: Extensions that leave no other to be a frame. STPSF saves one PSF four ways, and OVERDIST is
 #: the finely sampled one that has the detector's effects.
 _PREFERRED = ("SCI", "OVERDIST", "OVERSAMP", "DET_DIST")
+#: Keywords that tell the detectors of a mosaic camera apart.
+_DETECTOR_CARDS = ("CCDCHIP", "CCDNUM", "CCDNAME", "DETECTOR", "ESO DET CHIP NO", "DETSEC")
 
 
 def role(hdu: Any) -> str:
@@ -53,7 +56,7 @@ def require_complete(path: Path, hdus: fits.HDUList) -> None:
 
 
 def choose_frames(hdus: fits.HDUList, extension: int | str | None) -> list[Any]:
-    images = [hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)]
+    images = _images(hdus)
     if not images:
         raise InputError("It holds no image, only headers, tables or spectra.")
     listing = "; ".join(f"{hdus.index(hdu)} ({role(hdu)},{hdu.ver})" for hdu in images[:12])
@@ -68,20 +71,13 @@ def choose_frames(hdus: fits.HDUList, extension: int | str | None) -> list[Any]:
         if not chosen:
             raise InputError(f"It has no image extension {extension}. Choose from: {listing}.")
     else:
-        named = ([hdu for hdu in images if role(hdu) == name] for name in _PREFERRED)
-        others = [hdu for hdu in images if role(hdu) not in NOT_FRAMES]
-        chosen = next(filter(None, named), others or images)
-    detectors = {
-        tuple(hdu.header.get(key) for key in ("CCDCHIP", "CCDNUM", "DETECTOR")) for hdu in chosen
-    }
+        chosen = _frames_among(images)
     # FRAME1, FRAME2... are frames. A picture beside its BACKGROUND is not.
     kinds = {hdu.name.rstrip("0123456789_- ") for hdu in chosen if hdu.name != "PRIMARY"}
     has_primary = chosen[0].name == "PRIMARY"
-    if len(detectors) > 1:
-        problem = "come from different detectors"
-    elif len({hdu.shape for hdu in chosen}) > 1:
+    if len({hdu.shape for hdu in chosen}) > 1:
         problem = "differ in size"
-    elif len(kinds | ({""} if has_primary else set())) > 1:
+    elif len(kinds | ({""} if has_primary else set())) > 1 and not _detector_card(chosen):
         problem = "have different names"
     else:
         return chosen
@@ -89,6 +85,32 @@ def choose_frames(hdus: fits.HDUList, extension: int | str | None) -> list[Any]:
         f"Its images {problem}, so they are not frames of one scene. "
         f"Choose one with the extension option: {listing}."
     )
+
+
+def detectors_of(hdus: fits.HDUList, images: list[Any]) -> list[str]:
+    """Each image's detector, such as "CCDCHIP 2". Empty unless the file holds several."""
+    key = _detector_card(_frames_among(_images(hdus)))
+    return [f"{key} {card_value(hdu.header, key)}" if key else "" for hdu in images]
+
+
+def _detector_card(images: list[Any]) -> str | None:
+    """The keyword that tells most of them apart, since each amplifier may have its own image."""
+    counts = {}
+    for key in _DETECTOR_CARDS:
+        values = {card_value(hdu.header, key) for hdu in images}
+        if None not in values:
+            counts[key] = len(values)
+    return max(counts, key=counts.__getitem__) if max(counts.values(), default=0) > 1 else None
+
+
+def _images(hdus: fits.HDUList) -> list[Any]:
+    return [hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)]
+
+
+def _frames_among(images: list[Any]) -> list[Any]:
+    named = ([hdu for hdu in images if role(hdu) == name] for name in _PREFERRED)
+    others = [hdu for hdu in images if role(hdu) not in NOT_FRAMES]
+    return next(filter(None, named), others or images)
 
 
 def partners(hdus: fits.HDUList, images: list[Any], name: str) -> list[Any]:

@@ -22,6 +22,7 @@ from napari_srhyper.io.fits_hdus import (
     WEIGHTS,
     choose_frames,
     counterparts,
+    detectors_of,
     inverse,
     partners,
     pixel_table,
@@ -66,8 +67,8 @@ def _opened(path: Path) -> Iterator[fits.HDUList]:
 def _images(path: Path, hdus: fits.HDUList, images: list[Any], mask_bits: MaskBits | None) -> Stack:
     header = images[0].header
     exposures = tuple(
-        _exposure(path.name + f"[{hdus.index(hdu)}]" * (len(images) > 1), hdu.header, hdus)
-        for hdu in images
+        _exposure(path.name + f"[{hdus.index(hdu)}]" * (len(images) > 1), hdu.header, hdus, chip)
+        for hdu, chip in zip(images, detectors_of(hdus, images), strict=True)
     )
     axes = [("I", 1.0, "pixel")] * (len(images) > 1)
     axes += [fits_header.leading_axis(header, n) for n in _leading_axes(images[0])]
@@ -78,12 +79,12 @@ def _images(path: Path, hdus: fits.HDUList, images: list[Any], mask_bits: MaskBi
     return _stack(path, data, axes, header, exposures, mask=mask, variance=variance, notes=notes)
 
 
-def _exposure(name: str, header: fits.Header, hdus: fits.HDUList) -> Exposure:
+def _exposure(name: str, header: fits.Header, hdus: fits.HDUList, detector: str = "") -> Exposure:
     cards = fits_header.observation(header, hdus[0].header)
     if "MJD-OBS" in cards:  # wcslib would take a date without its TIME-OBS for midnight
         header = header.copy()
         header.update({key: cards[key] for key in ("DATE-OBS", "MJD-OBS")})
-    return Exposure(name, celestial_wcs(header, hdus), cards)
+    return Exposure(name, celestial_wcs(header, hdus), cards, detector)
 
 
 def _mask(path: Path, hdus: fits.HDUList, images: list[Any], bits: MaskBits | None) -> Companion:

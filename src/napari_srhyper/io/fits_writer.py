@@ -97,7 +97,11 @@ def _times(result: StackResult, reference: Mapping[str, Any]) -> dict[str, Any]:
     kept = ("DATE-OBS", "MJD-OBS", "TIMESYS", "EXPTIME")
     cards = {key: _text(reference[key]) for key in kept if key in reference}
     cards |= combined_times([layout.exposures[k].header for k in set().union(*used.values())])
-    first = next(iter(used.values()))
+    # The detectors of one file were exposed together, so only one of them counts.
+    frames = next(iter(used.values()))
+    first = [
+        k for k in frames if layout.exposures[k].detector == layout.exposures[frames[0]].detector
+    ]
     seconds: list[Any] = [layout.exposures[k].header.get("EXPTIME") for k in first]
     if not result.settings.levels and len(set(seconds)) > 1:
         cards.pop("EXPTIME", None)  # the frames were not brought to one level
@@ -105,7 +109,7 @@ def _times(result: StackResult, reference: Mapping[str, Any]) -> dict[str, Any]:
         cards["EXPTIME"] = cards["EXPTIME"], "[s] of the frame whose levels are kept"
     # The one EXPTIME of a cube may be that of a plane, or of them all.
     if len(result.source.exposures) > 1 and all(isinstance(s, int | float) for s in seconds):
-        cards["TEXPTIME"] = sum(seconds), "[s] of all frames used"
+        cards["TEXPTIME"] = sum(seconds), "[s] of all exposures used"
     return cards
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import PathLike
 from napari_srhyper.io.lazy import FileArray
-from napari_srhyper.io.masters import with_masters
-from napari_srhyper.io.sources import Paths, kind_of, open_file, open_stack
+from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_stack
+from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import Stack
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def read(
     Parameters
     ----------
     extension
-        Picks a FITS HDU by number, name or "name,version".
+        Picks a FITS HDU by number, name or "name,version". None takes every detector.
     mask_bits
         The bits of the FITS mask that mark a bad pixel: a sum such as 513, values or names such
         as "1,512" or "BAD,SAT", or "~16,64" for all but those. None is the mission's own rule.
@@ -52,7 +52,13 @@ def read(
     stack = open_stack(paths, extension, mask_bits)
     if mask_bits is not None and stack.mask is None:
         raise InputError(f"{stack.name} has no mask to choose bits of. Leave out the mask bits.")
-    stack = with_masters(stack, dark, flat, flat_dark)
+    stack.require_placed_detectors()
+    if dark is not None:
+        stack = with_dark(stack, _calibration(dark, "dark", extension))
+    if flat is not None or flat_dark is not None:
+        flats = None if flat is None else _calibration(flat, "flat", extension)
+        darks = None if flat_dark is None else _calibration(flat_dark, "dark", extension)
+        stack = with_flat(stack, flats, darks)
     is_small = math.prod(stack.shape) * stack.data.dtype.itemsize <= EAGER_BYTES
     arrays: dict[str, Any] = {
         name: planes.read() if is_small else FileArray(planes)
@@ -60,6 +66,20 @@ def read(
         if (planes := getattr(stack, name)) is not None
     }
     return replace(stack, **arrays)
+
+
+def _calibration(paths: Paths, kind: str, extension: int | str | None) -> Stack:
+    """The darks or flats in `paths`, unread."""
+    paths = as_list(paths)
+    source = open_stack(paths, kind=kind)
+    # A master is often one plain image. Only files with several take the frames' extension.
+    if extension is not None and source.exposures[0].name.endswith("]") and not source.detectors:
+        source = open_stack(paths, extension, kind=kind)
+    if len(kinds := sorted(set(map(kind_of, source.exposures)))) > 1:
+        raise InputError(
+            f"{source.name} holds {' and '.join(kinds)} frames. Give only the {kind}s."
+        )
+    return source
 
 
 def read_image(path: PathLike) -> np.ndarray:

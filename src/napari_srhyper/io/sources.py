@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import CREATOR, READ_SUFFIXES, PathLike, blamed_on, format_of
+from napari_srhyper.io.files import CREATOR, READ_SUFFIXES, PathLike, blamed_on, format_of, legible
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.join import joined, require_alike
 from napari_srhyper.io.sidecars import is_sidecar, sidecars_of
@@ -32,7 +32,7 @@ def open_stack(
     kind: str = "light",
 ) -> Stack:
     """The frames in `paths`, unread. Of a folder that holds several kinds, those of `kind`."""
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    given = as_list(paths)
     if not given:
         raise InputError("No file was given.")
     listings = [frames_in(path) if path.is_dir() else ([path], []) for path in given]
@@ -60,7 +60,12 @@ def open_stack(
     if skipped:
         names = ", ".join(path.name for path in skipped[:5]) + ", ..." * (len(skipped) > 5)
         stack = replace(stack, notes=(*stack.notes, f"Not taken as frames: {names}."))
+    stack = _with_legible_names(stack)
     return _with_colours(stack) if format_of(next(iter(stacks))) == "FITS" else stack
+
+
+def as_list(paths: Paths) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def kind_of(exposure: Exposure) -> str:
@@ -95,6 +100,16 @@ def open_file(
     with blamed_on(path, "an image"):
         endings = ", ".join(ending for endings in READ_SUFFIXES.values() for ending in endings)
         raise InputError(f"Its name does not end in one of {endings}. Save it as FITS or TIFF.")
+
+
+def _with_legible_names(stack: Stack) -> Stack:
+    return replace(
+        stack,
+        name=legible(stack.name),
+        notes=tuple(map(legible, stack.notes)),
+        channel_names=tuple(map(legible, stack.channel_names)),
+        exposures=tuple(replace(e, name=legible(e.name)) for e in stack.exposures),
+    )
 
 
 def _with_colours(stack: Stack) -> Stack:

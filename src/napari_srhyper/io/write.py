@@ -1,9 +1,7 @@
 """A result as a FITS or OME-TIFF file."""
 
-from pathlib import Path
-
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replacing
+from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replacing, require_writable
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.result import StackResult
@@ -33,8 +31,7 @@ def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:
     """Raise now for what would stop `write` after a long run."""
     if format_of(path, WRITE_SUFFIXES) is None:
         raise InputError(f"{path}: End the name in .fits for FITS, or in .ome.tif for OME-TIFF.")
-    if Path(path).is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
+    require_writable(path)
     if format_of(path, WRITE_SUFFIXES) == "TIFF" and len(layout.shape) > 3:
         raise InputError(f"{path}: OME-TIFF holds three axes besides y and x. Save as FITS.")
     if flux and (unit := layout.stack.value_unit):

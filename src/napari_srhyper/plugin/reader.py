@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from napari.types import LayerData
 
-from napari_srhyper.io.files import format_of
+from napari_srhyper.io.files import format_of, legible
 from napari_srhyper.io.read import read
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
@@ -42,7 +42,7 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = tuple(str(Path(p).absolute()) for p in (path if isinstance(path, list) else [path]))
     stack = read(paths)
-    name = Path(paths[0]).name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    name = legible(Path(paths[0]).name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
     axis = stack.axes.find("C")
     if axis < 0 or not 1 < stack.shape[axis] <= len(CHANNEL_COLOURS):
         return [_layer(Opened(paths, stack, stack.data), name=name)]

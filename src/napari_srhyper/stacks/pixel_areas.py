@@ -9,22 +9,24 @@ from astropy.wcs import WCS
 from scipy.interpolate import RectBivariateSpline
 
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.sky import grid_pixels
 from napari_srhyper.stacks.value_units import Quantity, quantity_of
+from napari_srhyper.stacks.wcs_grids import grid_pixels
 
 #: Areas that are this close to that of a grid pixel need no correction.
 NEGLIGIBLE_SHARE = 1e-4
+#: Areas vary smoothly, so they are computed at this many points a side and interpolated.
 NODES = 17
+#: The map is made in squares of this side, only where a tile asks for it.
 CHUNK_SIDE = 512
 
 
-def with_pixel_areas(layout: Layout, grid: WCS | None, exclude: tuple[int, ...] = ()) -> Layout:
+def with_pixel_areas(layout: Layout, grid: WCS, exclude: tuple[int, ...] = ()) -> Layout:
     """`layout`, with a flat that turns the flux in each pixel into flux per pixel of `grid`.
 
     Counts are left alone: a flat field has already made them a surface brightness.
     """
     stack = layout.stack
-    if grid is None or quantity_of(stack.value_unit) is not Quantity.FLUX:
+    if quantity_of(stack.value_unit) is not Quantity.FLUX:
         return layout
     rows, columns = (np.linspace(-0.5, size - 0.5, NODES) for size in stack.frame_shape)
     areas = np.ones((layout.frame_count, NODES, NODES))
@@ -46,7 +48,7 @@ def with_pixel_areas(layout: Layout, grid: WCS | None, exclude: tuple[int, ...] 
         flat = flat * (stack.flat[..., None] if is_grey else stack.flat)
     note = (
         f"Values in {stack.value_unit} were divided by their pixels' areas, which are "
-        f"{areas.min():.4f} to {areas.max():.4f} of the reference frame's."
+        f"{areas.min():.4f} to {areas.max():.4f} of those of the result's grid."
     )
     return replace(layout, stack=replace(stack, flat=flat, notes=(*stack.notes, note)))
 

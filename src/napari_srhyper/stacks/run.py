@@ -61,7 +61,7 @@ def stack_steps(
         from napari_srhyper.stacks import sky  # astropy is slow to import
 
         on_sky = partial(sky.starting_on_sky, layout, settings)
-        start, grid = yield from run_task(on_sky, "Reading the WCS", 0)
+        layout, start, grid = yield from run_task(on_sky, "Reading the WCS", 0)
 
     indices = list(np.ndindex(layout.shape))
     own = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
@@ -76,7 +76,7 @@ def stack_steps(
 
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
     if stack.has_wcs:
-        result = replace(result, wcs=sky.wcs_of(result, grid))
+        result = sky.on_sky(result, grid, stack)
     return replace(result, run_notes=_notes(result, list(leading) if rest else []))
 
 
@@ -153,7 +153,7 @@ def _require_memory(layout: Layout, settings: Settings) -> None:
 
 
 def _notes(result: StackResult, leaders: list[Index]) -> tuple[str, ...]:
-    layout, notes = result.layout, []
+    layout, notes = result.layout, list(result.run_notes)
     if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
         notes.append("The three images were taken as frames. Check that they are not colours.")
     if leaders:

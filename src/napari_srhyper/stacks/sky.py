@@ -1,141 +1,60 @@
-"""Celestial coordinates: starting positions from the frames' WCS, and the WCS of the output."""
+"""A run on the sky: its starting positions from the frames' WCS, and the WCS of its output."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-from astropy.coordinates import (
-    BarycentricMeanEcliptic,
-    BaseCoordinateFrame,
-    Galactic,
-    SkyCoord,
-    Supergalactic,
-)
-from astropy.wcs import WCS, NoConvergence, Sip
-from astropy.wcs.utils import wcs_to_celestial_frame
+from astropy.wcs import WCS
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion, Shape, lattice
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.mosaic import matched
+from napari_srhyper.stacks.pixel_areas import with_pixel_areas
 from napari_srhyper.stacks.result import StackResult
-from napari_srhyper.stacks.stack import Exposure
+from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.wcs_grids import finer, motion_onto, undistorted, without_tables
 
 
-def without_tables(wcs: WCS) -> WCS:
-    """A copy that a FITS header alone can hold: no distortion look-up tables."""
-    plain = wcs.deepcopy()
-    plain.cpdis1 = plain.cpdis2 = plain.det2im1 = plain.det2im2 = None
-    return plain
-
-
-def motion_onto(grid: WCS, exposures: Sequence[Exposure], shape: Shape) -> Motion:
-    """Where the exposures' pixels lie among the pixels of `grid`."""
-    points = lattice(shape)
-    mapped = []
-    for frame, exposure in enumerate(exposures):
-        assert exposure.wcs is not None
-        try:
-            mapped.append(grid_pixels(exposure.wcs, points, grid))
-        except NoConvergence as failure:
-            raise _elsewhere(frame, exposure) from failure
-        if not np.isfinite(mapped[-1]).all():
-            raise _elsewhere(frame, exposure)
-    return Motion.from_points(points, np.array(mapped), shape)
-
-
-def grid_pixels(wcs: WCS, points: np.ndarray, grid: WCS) -> np.ndarray:
-    """Where the `(n, 2)` pixels (y, x) of `wcs` lie among those of `grid`."""
-    grid.wcs.set()  # fills in the defaults that `_system` compares
-    world = wcs.all_pix2world(points[:, ::-1], 0)[:, [wcs.wcs.lng, wcs.wcs.lat]]
-    if _system(wcs) != _system(grid):
-        source, target = _frame(wcs), _frame(grid)
-        if source is None or target is None:
-            raise InputError(
-                f"The frames' WCS are in {_system(wcs)} and {_system(grid)} coordinates, which "
-                "cannot be converted. Give only frames of one system, or ignore the WCS."
-            )
-        sky = (
-            SkyCoord(*world.T, unit="deg", frame=source)
-            .transform_to(target, merge_attributes=False)
-            .spherical
-        )
-        world = np.stack([sky.lon.deg, sky.lat.deg], axis=-1)
-    return grid.all_world2pix(world[:, [grid.wcs.lng, grid.wcs.lat]], 0)[:, ::-1]
-
-
-def _system(wcs: WCS) -> str:
-    """Such as "RA/DEC FK5 2000" or "HPLN/HPLT"."""
-    equinox = "" if np.isnan(wcs.wcs.equinox) else f"{wcs.wcs.equinox:g}"
-    return " ".join(filter(None, (f"{wcs.wcs.lngtyp}/{wcs.wcs.lattyp}", wcs.wcs.radesys, equinox)))
-
-
-def _frame(wcs: WCS) -> BaseCoordinateFrame | None:
-    """None for a system that moves with the observer or the date, such as solar or apparent."""
-    if wcs.wcs.lngtyp == "RA" and wcs.wcs.radesys in ("ICRS", "FK5", "FK4", "FK4-NO-E"):
-        return wcs_to_celestial_frame(wcs)
-    # astropy would take ecliptic coordinates for equatorial ones.
-    if wcs.wcs.lngtyp == "ELON" and wcs.wcs.radesys in ("ICRS", "FK5"):
-        return BarycentricMeanEcliptic(equinox=f"J{np.nan_to_num(wcs.wcs.equinox, nan=2000)}")
-    return {"GLON": Galactic(), "SLON": Supergalactic()}.get(wcs.wcs.lngtyp)
-
-
-def _elsewhere(frame: int, exposure: Exposure) -> InputError:
-    return InputError(
-        f"The WCS of {exposure.name or f'frame {frame}'} puts it far from the reference frame, "
-        "or partly off the sky. Remove that file, or ignore the WCS."
-    )
-
-
-def finer(wcs: WCS, factor: int, origin: Sequence[float]) -> WCS:
-    """The WCS of a grid `factor` times finer, which starts at the pixel `origin` (y, x)."""
-    fine = without_tables(wcs)
-    # FITS counts from 1, so the corner of the first pixel is at 0.5 on both grids.
-    fine.wcs.crpix = (wcs.wcs.crpix - 0.5 - np.array(origin)[::-1]) * factor + 0.5
-    if wcs.wcs.has_cd():
-        fine.wcs.cd = wcs.wcs.cd / factor
-    if wcs.wcs.has_pc() or not wcs.wcs.has_cd():
-        # wcslib applies TPV and plate solutions between PC and CDELT, so they must see PC's
-        # output unchanged. Otherwise CDELT stays the pixel size, as many programs assume.
-        if _distorts_after_pc(wcs):
-            fine.wcs.pc = wcs.wcs.get_pc() / factor
-        else:
-            fine.wcs.cdelt = wcs.wcs.get_cdelt() / factor
-    if (sip := wcs.sip) is not None:
-        a, b, ap, bp = (
-            None if terms is None else terms * float(factor) ** (1 - sum(np.indices(terms.shape)))
-            for terms in (sip.a, sip.b, sip.ap, sip.bp)
-        )
-        fine.sip = Sip(a, b, ap, bp, fine.wcs.crpix)
-    fine.pixel_shape = None
-    fine.wcs.set()
-    return fine
-
-
-def _distorts_after_pc(wcs: WCS) -> bool:
-    header = wcs.to_header(relax=True)
-    return header["CTYPE1"].endswith("TPV") or "CQDIS1" in header or "CQDIS2" in header
-
-
-def starting_on_sky(layout: Layout, settings: Settings) -> tuple[Settings, WCS | None]:
-    """Settings that start from the frames' WCS, and the WCS of the grid that they then fix."""
+def starting_on_sky(layout: Layout, settings: Settings) -> tuple[Layout, Settings, WCS | None]:
+    """The frames and settings for a start from their WCS, and the grid that they then fix."""
     exposures = layout.exposures
     if settings.shifts is not None or not exposures or any(e.wcs is None for e in exposures):
-        return settings, None
+        return layout, settings, None
     kept = [k for k in range(len(exposures)) if k not in settings.exclude] or [0]
     anchor = kept[0] if settings.reference not in kept else settings.reference
     if len({id(exposure.wcs) for exposure in exposures}) == 1:
-        return settings, None
-    grid = without_tables(exposures[anchor].wcs)
+        return layout, settings, None
+    detectors = len({exposures[k].detector for k in kept})
+    # One detector's distortion polynomial does not hold beyond its edge.
+    grid = (undistorted if detectors > 1 else without_tables)(exposures[anchor].wcs)
     # An excluded frame may point anywhere.
     placed = [exposures[k if k in kept else anchor] for k in range(len(exposures))]
     motion = motion_onto(grid, placed, layout.stack.frame_shape)
     if abs(motion.coefficients - motion.coefficients[anchor]).max() < NEGLIGIBLE_PIXELS:
-        return settings, None  # one header copied to every frame says nothing of their motion
-    return replace(settings, shifts=motion, refine=True), grid
+        if detectors > 1:
+            raise InputError(
+                f"{layout.stack.name}: All its detectors have the same WCS, so they cannot be "
+                "placed. Choose one with the extension option, such as 1 or SCI,2."
+            )
+        return layout, settings, None  # one header copied to every frame says nothing of motion
+    layout = with_pixel_areas(layout, grid, tuple(settings.exclude))
+    if detectors == 1:
+        return layout, replace(settings, shifts=motion, refine=True), grid
+    stack, settings = matched(layout.stack, settings, motion, anchor)
+    return replace(layout, stack=stack), settings, grid
 
 
-def wcs_of(result: StackResult, grid: WCS | None) -> WCS | None:
+def on_sky(result: StackResult, grid: WCS | None, source: Stack) -> StackResult:
+    """`result` with its WCS, and with its `source` as given, so that a rerun starts afresh."""
+    return replace(
+        result,
+        wcs=_wcs_of(result, grid),
+        layout=replace(result.layout, stack=source),
+        run_notes=result.source.notes[len(source.notes) :],
+    )
+
+
+def _wcs_of(result: StackResult, grid: WCS | None) -> WCS | None:
     """The output's WCS: from the `grid` of the starting positions, or the reference frame's."""
     if grid is not None:
         return finer(grid, result.settings.factor, result.origin)

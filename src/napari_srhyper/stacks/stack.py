@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,8 @@ class Exposure:
     wcs: WCS | None = None
     #: FITS keywords that describe the observation, such as OBJECT and EXPTIME.
     header: Mapping[str, Any] = field(default_factory=dict)
+    #: Which of its file's several detectors took it, such as "CCDCHIP 2".
+    detector: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,6 +155,27 @@ class Stack:
     @property
     def has_wcs(self) -> bool:
         return any(exposure.wcs is not None for exposure in self.exposures)
+
+    @property
+    def detectors(self) -> tuple[str, ...]:
+        """The detectors of a mosaic camera that the exposures come from, or none."""
+        found = tuple(dict.fromkeys(exposure.detector for exposure in self.exposures))
+        return found if any(found) else ()
+
+    def require_placed_detectors(self) -> None:
+        """Detectors see different parts of the sky, so only their WCS can join them."""
+        unplaced = [exposure for exposure in self.exposures if exposure.wcs is None]
+        if len(self.detectors) > 1 and unplaced:
+            raise InputError(
+                f"{self.name}: Its images come from different detectors, which only their WCS "
+                f"can join, and {unplaced[0].name} is without one. Choose one detector with the "
+                "extension option, such as 1 or SCI,2."
+            )
+
+    def without_wcs(self) -> Stack:
+        stack = replace(self, exposures=tuple(replace(e, wcs=None) for e in self.exposures))
+        stack.require_placed_detectors()
+        return stack
 
     @property
     def frame_axis_choices(self) -> list[int]:

@@ -18,11 +18,16 @@ from napari_srhyper.plugin.layers.preview import Region
 from napari_srhyper.plugin.layers.request import (
     Edit,
     Request,
-    companion_edit,
+    companion_edits,
+    mask_bits_edit,
     mask_edit,
-    without_wcs,
 )
-from napari_srhyper.plugin.layers.sources import Source, likeliest, own_images, sources_in
+from napari_srhyper.plugin.layers.sources import (
+    Source,
+    likeliest,
+    own_images,
+    sources_in,
+)
 from napari_srhyper.plugin.metadata import OPENED, SUGGESTED_SETTINGS
 from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 
@@ -109,15 +114,15 @@ class Inputs(Form):
 
     def edits(self) -> dict[str, Edit]:
         source, frames = self.chosen(), self.settings.frames
-        edits = {
-            name: companion_edit(name, field.value)
-            for name, field in frames.companions.items()
-            if field.value is not None
-        }
+        edits = {}
+        if bits := frames.mask_bits.value.strip():  # first, since it replaces the mask and notes
+            edits["mask bits"] = mask_bits_edit(bits, source)
+        layers = {name: field.value for name, field in frames.companions.items()}
+        edits |= companion_edits({name: x for name, x in layers.items() if x is not None})
         if (labels := frames.bad_pixels.value) is not None:
             edits["mask"] = mask_edit(labels, source, frames.every_frame.value, self._viewer)
         if self.settings.motion.shifts.value == NO_WCS:
-            edits["ignoring the WCS"] = without_wcs
+            edits["ignoring the WCS"] = Stack.without_wcs
         return edits
 
     def _follow_roles(self) -> None:
@@ -137,6 +142,7 @@ class Inputs(Form):
 
     def _start_afresh(self, before: Source | None, source: Source) -> None:
         defaults = Settings()
+        self.settings.frames.mask_bits.value = ""  # each mission has its own bits
         if suggested := source.layers[0].metadata.get(SUGGESTED_SETTINGS):
             self.settings.put(suggested)
         elif before and SUGGESTED_SETTINGS in before.layers[0].metadata:

@@ -30,11 +30,19 @@ class FramesForm(Form):
             "Mask what is painted on any frame in all of them, as for a fault of the sensor",
             lambda: self.bad_pixels.value and self.bad_pixels.value.ndim > 2,
         )
+        tip = (
+            "The bits of the FITS files' masks that mark a bad pixel, such as 1,512 or BAD,SAT, "
+            "or ~16,64 for all but those"
+        )
+        self.mask_bits = self.add("Mask bits", LineEdit(), tip)
+        self.mask_bits.native.setPlaceholderText("the mission's rule")
         self.companions = {
             name: self.add(name.capitalize(), Choice(), tip)
             for name, tip in {
-                "dark": "An image layer that is subtracted from each frame",
-                "flat": "An image layer of each pixel's sensitivity, which is divided out",
+                "dark": "An image layer that is subtracted from each frame. A stack is combined",
+                "flat": "An image layer of each pixel's sensitivity, which is divided out. A stack "
+                "is combined",
+                "flat dark": "The dark or bias that is subtracted from the flats",
                 "variance": "An image layer of each pixel's noise variance, in frame units squared",
             }.items()
         }

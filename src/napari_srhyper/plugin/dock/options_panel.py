@@ -61,4 +61,5 @@ class OptionsPanel(QWidget):
         frames = self._inputs.settings.frames
         for field in (frames.bad_pixels, *frames.companions.values()):
             field.value = None
+        frames.mask_bits.value = ""
         self._inputs.put(SavedSettings(Settings()))

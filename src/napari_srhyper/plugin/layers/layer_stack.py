@@ -14,7 +14,7 @@ from napari_srhyper.io.files import format_of
 from napari_srhyper.io.read import read
 from napari_srhyper.io.units import known_unit
 from napari_srhyper.plugin.layers.geometry import full_resolution, to_world
-from napari_srhyper.plugin.layers.sources import Source
+from napari_srhyper.plugin.layers.sources import Source, is_mosaic
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT, Stack
 
@@ -31,7 +31,9 @@ def outline(source: Source) -> Stack:
     columns = list(zip(shape, axes, scale, units, strict=False))
     if first.rgb:
         columns.append((3, "S", 1.0, NO_UNIT))
-    if source.is_frames:
+    if source.is_frames and first.ndim > 2:  # the detectors of each exposure continue one sequence
+        columns[0] = (len(source.layers) * shape[0], "I", 1.0, NO_UNIT)
+    elif source.is_frames:
         columns.insert(0, (len(source.layers), "I", 1.0, NO_UNIT))
     if source.is_channels:
         columns.insert(first.ndim - 2, (len(source.layers), "C", 1.0, NO_UNIT))
@@ -48,6 +50,11 @@ def stack_loader(source: Source) -> Callable[[], Stack]:
                 f"{layer.name!r} was opened by napari's own reader, which misreads FITS. Open it "
                 "again with File > Open with Plugin, and choose Super-resolution."
             )
+    if any(map(is_mosaic, source.layers)) and not files_of(source):
+        raise InputError(
+            f"{source.name!r} holds several detectors, which only their files' WCS can join, and "
+            "is no longer as it was opened. Open the files again."
+        )
     if source.is_frames and (paths := files_of(source)):
         return partial(_read_as, paths, stack)
     arrays = [full_resolution(layer) for layer in source.layers]

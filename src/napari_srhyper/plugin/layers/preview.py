@@ -91,6 +91,13 @@ def cropped(
     part = replace(stack, exposures=tuple(exposures), **arrays)
     settings = for_window(choices.settings, range(frames.start, frames.stop), layout.frame_count)
     settings = replace(settings, shifts=_on_crop(settings.shifts, stack, part, region))
+    if len(part.detectors) > 1:  # the region shows other parts of the sky on the others
+        shown = stack.exposures[region.plane[0]].detector
+        others = {k for k, exposure in enumerate(exposures) if exposure.detector != shown}
+        reference = None if settings.reference in others else settings.reference
+        settings = replace(
+            settings, exclude=sorted({*settings.exclude, *others}), reference=reference
+        )
     return (
         part,
         SavedSettings(settings, layout.frame_axis, choices.window),

@@ -12,6 +12,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.read import read
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.tasks import Steps, run_task
 from napari_srhyper.plugin.layers.geometry import (
@@ -26,6 +27,7 @@ from napari_srhyper.plugin.layers.preview import Region, cropped
 from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.layout import Index
+from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import Stack
 
 if TYPE_CHECKING:
@@ -39,7 +41,8 @@ class Origin:
     """Where a source layer lay and how it looked. It outlives the layer."""
 
     layer_id: Any
-    file_name: str | None
+    #: The names of the exposures that it shows.
+    exposure_names: tuple[str, ...]
     world: np.ndarray
     units: tuple[Any, ...]
     axis_labels: tuple[str, ...]
@@ -50,8 +53,8 @@ class Origin:
         look = {name: getattr(layer, name) for name in ("colormap", "contrast_limits", "gamma")}
         place = to_world(layer), layer.units, layer.axis_labels
         opened = layer.metadata.get(OPENED)
-        file_name = opened.stack.exposures[0].name if opened else None
-        return cls(layer.unique_id, file_name, *place, look)
+        names = tuple(exposure.name for exposure in opened.stack.exposures) if opened else ()
+        return cls(layer.unique_id, names, *place, look)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,8 @@ class Request:
     choices: SavedSettings
     #: The files that hold the source, if any do.
     paths: list[str]
+    #: Whether the source's layers are channels.
+    is_channels: bool
     #: Changes to the stack, by what they are called in the dock: a mask, a dark, ...
     edits: dict[str, Edit] = field(default_factory=dict)
     #: The part to preview, or None for a full run.
@@ -70,7 +75,8 @@ class Request:
     @classmethod
     def of(cls, source: Source, choices: SavedSettings, **rest: Any) -> Request:
         origins = tuple(map(Origin.of, source.layers))
-        return cls(source.name, origins, stack_loader(source), choices, files_of(source), **rest)
+        load, paths = stack_loader(source), files_of(source)
+        return cls(source.name, origins, load, choices, paths, source.is_channels, **rest)
 
     @property
     def layer_ids(self) -> list[Any]:
@@ -112,8 +118,7 @@ class Run:
     @property
     def channel_axis(self) -> int | None:
         """The axis that runs over the source's layers, if those were channels."""
-        origins = self.request.origins
-        return self.result.source.y_axis - 1 if origins[1:] and len(origins[0].units) > 2 else None
+        return self.result.source.y_axis - 1 if self.request.is_channels else None
 
     def corner(self, index: Index) -> list[int]:
         """Where a plane's frames start along each axis of the reconstructed stack."""
@@ -132,17 +137,38 @@ class Run:
             return origins[0].layer_id, place
         # Files may have been skipped or put in order, so their names come first.
         name = layout.exposures[frame - self.start[0]].name if layout.exposures else None
-        named = [origin for origin in origins if origin.file_name == name is not None]
-        return (named[0] if len(named) == 1 else origins[frame]).layer_id, []
+        named = [origin for origin in origins if name in origin.exposure_names]
+        each = max(len(origins[0].exposure_names), 1) if len(origins[0].units) > 2 else 1
+        origin = named[0] if len(named) == 1 else origins[frame // each]
+        return origin.layer_id, [frame % each] * (each > 1)
 
 
-def without_wcs(stack: Stack) -> Stack:
-    return replace(stack, exposures=tuple(replace(e, wcs=None) for e in stack.exposures))
+def companion_edits(layers: dict[str, Image]) -> dict[str, Edit]:
+    """Use image layers as those of "dark", "flat", "flat dark" and "variance" that are given."""
+    edits: dict[str, Edit] = {}
+    load = {
+        name: stack_loader(Source((layer,))) for name, layer in layers.items() if name != "variance"
+    }
+    if "dark" in load:
+        edits["dark"] = lambda stack: with_dark(stack, load["dark"]())
+    if "flat" in load or "flat dark" in load:
+        parts = load.get("flat"), load.get("flat dark")
+        edits["flat"] = lambda stack: with_flat(
+            stack, *(part() if part else None for part in parts)
+        )
+    if "variance" in layers:
+        edits["variance"] = partial(replace, variance=full_resolution(layers["variance"]))
+    return edits
 
 
-def companion_edit(name: str, layer: Image) -> Edit:
-    """Use an image layer as the "dark", "flat" or "variance"."""
-    return partial(_with_companion, name, full_resolution(layer))
+def mask_bits_edit(bits: str, source: Source) -> Edit:
+    """Read the masks of the source's files again, with these bits as the bad ones."""
+    if not (paths := files_of(source)):
+        raise InputError(
+            "Mask bits need FITS layers as the Super-resolution reader opened them. Open the "
+            "files again, or clear the mask bits."
+        )
+    return partial(_with_mask_bits, paths, bits)
 
 
 def mask_edit(labels: Labels, source: Source, every_frame: bool, viewer: ViewerModel) -> Edit:
@@ -160,8 +186,12 @@ def mask_edit(labels: Labels, source: Source, every_frame: bool, viewer: ViewerM
     return partial(_with_mask, full_resolution(labels), to_labels, shape, source.is_channels)
 
 
-def _with_companion(name: str, array: Any, stack: Stack) -> Stack:
-    return replace(stack, **{name: array})
+def _with_mask_bits(paths: list[str], bits: str, stack: Stack) -> Stack:
+    again = read(paths, mask_bits=bits)
+    mask = again.mask
+    if "C" in again.axes and "C" in stack.axes:  # layers put their channels next to y and x
+        mask = np.moveaxis(mask, again.axes.index("C"), stack.axes.index("C"))
+    return replace(stack, mask=mask, notes=again.notes)
 
 
 def _with_mask(
@@ -176,6 +206,8 @@ def _with_mask(
     mask = np.expand_dims(mask, -3) if is_channels else mask
     mask = mask[..., None] if stack.axes.endswith("S") else mask
     mask = mask.reshape((1,) * (len(stack.axes) - mask.ndim) + mask.shape)
+    if len(stack.detectors) > 1 and len(mask) > 1:  # a detector's mask holds in each exposure
+        mask = np.resize(mask, stack.shape)
     if stack.mask is not None:
         return replace(stack, mask=stack.mask | mask)
     return replace(stack, mask=np.broadcast_to(mask, stack.shape))

@@ -14,13 +14,13 @@ from napari_srhyper.plugin.metadata import OPENED, PART, TEMPORARY
 
 @dataclass(frozen=True)
 class Source:
-    """One layer, several 2D layers as frames, or several stacks as channels."""
+    """One layer, several 2D layers or mosaic exposures as frames, or several stacks as channels."""
 
     layers: tuple[Image, ...]
 
     @property
     def is_frames(self) -> bool:
-        return len(self.layers) > 1 and self.layers[0].ndim == 2
+        return len(self.layers) > 1 and (self.layers[0].ndim == 2 or is_mosaic(self.layers[0]))
 
     @property
     def is_channels(self) -> bool:
@@ -44,6 +44,12 @@ class Source:
         return f"{len(self.layers)} layers as {kind}: {self.layers[0].name}, ..."
 
 
+def is_mosaic(layer: Image) -> bool:
+    """Whether the layer's one slider runs over the detectors of a mosaic camera."""
+    opened = layer.metadata.get(OPENED)
+    return bool(opened) and layer.ndim == 3 and len(opened.stack.detectors) > 1
+
+
 def own_images(viewer: ViewerModel) -> list[Image]:
     """The image layers that the plugin did not compute."""
     return [
@@ -63,7 +69,7 @@ def sources_in(viewer: ViewerModel, set_aside: Container[Layer]) -> list[Source]
         if opened and opened.channel is not None:
             if layer.ndim > 2 and layer.data is opened.data:
                 groups[opened.stack].append(layer)
-        elif layer.ndim == 2 and layer not in set_aside:
+        elif (layer.ndim == 2 or is_mosaic(layer)) and layer not in set_aside:
             groups[full_resolution(layer).shape].append(layer)
     selected = [layer for layer in images if layer in viewer.layers.selection]
     found = [Source(tuple(group)) for group in (*groups.values(), selected) if len(group) > 1]
