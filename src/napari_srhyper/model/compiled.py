@@ -1,14 +1,15 @@
 """How the numerical kernels are compiled and spread over cores."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
 
 import numba
+from dask.system import CPU_COUNT
 
-CORES = os.cpu_count() or 1
+#: Those that this process may use, under its affinity and any container's limit.
+CORES = CPU_COUNT
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

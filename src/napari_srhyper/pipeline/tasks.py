@@ -1,6 +1,5 @@
 """Run dask tasks beside a generator that reports progress, and stop them when it is closed."""
 
-import os
 import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent import futures
@@ -11,6 +10,7 @@ from threading import Event
 from typing import Any, TypeVar
 
 import dask
+from dask.system import CPU_COUNT
 
 from napari_srhyper.cancel import checkpoint, stop_signal
 
@@ -90,7 +90,7 @@ def _run_jobs(
 ) -> Steps[None]:
     stop = Event()
     if client is None:
-        workers = os.cpu_count() or 1
+        workers = CPU_COUNT
         pool = futures.ThreadPoolExecutor(workers, initializer=stop_signal.set, initargs=(stop,))
     else:
         workers = max(sum(client.nthreads().values()), 1)
