@@ -9,6 +9,7 @@ _MODULE_OF = {
     "DiskPSF": "model.psf",
     "GaussianPSF": "model.psf",
     "InputError": "errors",
+    "MicroscopePSF": "stacks.optics",
     "MoffatPSF": "model.psf",
     "Motion": "model.motion",
     "Result": "pipeline.result",

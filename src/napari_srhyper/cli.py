@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import signal
 import sys
 import threading
@@ -59,13 +60,14 @@ def make_parser() -> Parser:
     switch = argparse.BooleanOptionalAction
 
     add = parser.add_argument_group("files").add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="FITS, TIFF or PNG files, or folders")
-    add("-o", "--output", type=Path, required=True, help="ends in .fits or .ome.tif")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, videos, or folders")
+    add("-o", "--output", type=Path, required=True, help="ends in .fits, .ome.tif or .ome.zarr")
     add("--overwrite", action="store_true", help="replace files that exist")
     add("--flux", action="store_true", help="write flux per output pixel, not surface brightness")
     add("--table", type=Path, metavar="CSV", help="also save the frame table")
     add("--settings", type=Path, metavar="JSON", help="start from saved settings")
     add("--save-settings", type=Path, metavar="JSON", help="save the settings of this run")
+    add("--position", metavar="NAME", help="the position, well or series to read, or its number")
     add("--extension", metavar="HDU", help="the FITS extension to read: 1, SCI or SCI,2")
     add("--mask", type=Path, metavar="FILE", help="an image that is not zero at bad pixels")
     add("--mask-bits", metavar="BITS", help="the bad bits of FITS masks: 1,512, BAD,SAT or '~16'")
@@ -141,6 +143,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with _exiting_on_signals(), warnings.catch_warnings():
             # Many cameras write header cards that astropy warns of, at length, and then reads.
             warnings.filterwarnings("ignore", module="astropy")
+            # Readers log what they cannot parse. What matters of that is raised as an error.
+            logging.basicConfig(handlers=[logging.NullHandler()])
             run(options)
     except (InputError, OSError, MemoryError) as error:
         message = " ".join(str(error).splitlines()) or "Out of memory. Lower the factor."

@@ -8,10 +8,10 @@ from typing import Any
 from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import blamed_on, format_of, require_writable
+from napari_srhyper.io.files import format_of, is_folder, require_writable
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.psf_file import read_psf
-from napari_srhyper.io.read import is_result, read, read_image
+from napari_srhyper.io.read import Reading, is_result
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
@@ -45,7 +45,7 @@ def run(options: Options) -> None:
     """`options` holds only what was given on the command line."""
     output, flux = options["output"], "flux" in options
     _protect_files(options)
-    stack = _stack(options)
+    stack = _reading(options).read(options["inputs"], options.get("position"))
     settings, frame_axis, window = _settings(options, stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
@@ -81,31 +81,28 @@ def _is_input(path: Path, options: Options) -> bool:
     """Whether the run reads this file: by name, in a folder, or through another file."""
     extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "psf", "output_psf"))
     for source in filter(Path.exists, map(Path, (*options["inputs"], *filter(None, extras)))):
-        frames, others = frames_in(source) if source.is_dir() else ([source], [])
+        frames, others = frames_in(source) if is_folder(source) else ([source], [])
         others += [sidecar for file in frames for sidecar in sidecars_of(file).values()]
         for file in [file for file in frames if format_of(file) == "TIFF"]:
             from napari_srhyper.io.tiff_reader import open_tiff  # tifffile is slow to import
 
             others += open_tiff(file)[1]
         # In a folder, an earlier result is not taken as a frame.
-        if any(map(path.samefile, frames + others)) and not (source.is_dir() and is_result(path)):
+        if any(_overlap(path, file) for file in frames + others) and not (
+            is_folder(source) and format_of(path) and is_result(path)
+        ):
             return True
     return False
 
 
-def _stack(options: Options) -> Stack:
-    names = ("extension", "mask_bits", "dark", "flat", "flat_dark")
-    stack = read(options["inputs"], **{name: options.get(name) for name in names})
-    if "ignore_wcs" in options:
-        stack = stack.without_wcs()
-    flagged = stack.mask
-    if "mask" in options:
-        with blamed_on(options["mask"], "an image"):
-            stack = replace(stack, mask=read_image(options["mask"]) != 0)
-    if "mask" in options and flagged is not None:
-        colours = stack.axes.endswith("S") and stack.mask.ndim == 2
-        stack = replace(stack, mask=flagged | (stack.mask[..., None] if colours else stack.mask))
-    return stack
+def _overlap(path: Path, other: Path) -> bool:
+    """Whether they are one file, or one lies inside the other, as in an OME-Zarr folder."""
+    own, its = path.resolve(), other.resolve()
+    return path.samefile(other) or own.is_relative_to(its) or its.is_relative_to(own)
+
+
+def _reading(options: Options) -> Reading:
+    return Reading(**{f.name: options[f.name] for f in fields(Reading) if f.name in options})
 
 
 def _settings(options: Options, stack: Stack) -> SavedSettings:

@@ -101,8 +101,8 @@ def test_cut_mismatched_missing_and_unknown_files_are_named(tmp_path, counts):
         sr.read(tmp_path)
     with pytest.raises(sr.InputError, match=r"gone.fits: No such file"):
         sr.read(tmp_path / "gone.fits")
-    with pytest.raises(sr.InputError, match=r"a.avi: .*Save it as FITS or TIFF"):
-        sr.read(paths[1].rename(tmp_path / "a.avi"))
+    with pytest.raises(sr.InputError, match=r"a.gif: .*Save it as FITS or TIFF"):
+        sr.read(paths[1].rename(tmp_path / "a.gif"))
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
 from star_fields import sky_wcs
@@ -59,7 +60,7 @@ def test_fits_holds_the_image_first_then_errors_coverage_frames_and_settings(tmp
     assert np.nanmax(again.variance) == (4 if flux else 64)
 
 
-@pytest.mark.parametrize("name", ["a.ome.tif", "A.FITS"])
+@pytest.mark.parametrize("name", ["a.ome.tif", "A.FITS", "a.ome.zarr"])
 def test_a_movie_of_two_channels_reopens_with_its_calibration(tmp_path, plane, monkeypatch, name):
     monkeypatch.setattr("napari_srhyper.io.bands.BAND_VALUES", 3000)
     units = ("s", "pixel", "micrometer", "µm")
@@ -114,5 +115,72 @@ def test_what_cannot_be_written_is_refused(tmp_path, plane):
     with pytest.raises(sr.InputError, match="MJy/sr, a surface brightness"):
         sr.write(tmp_path / "a.fits", spread(plane, "IYX", [6], value_unit="MJy/sr"), flux=True)
     with pytest.raises(sr.InputError, match="Save as FITS"):
-        sr.write(tmp_path / "a.tif", spread(plane, "TRCZYX", [12, 2, 2, 2], 6))
+        sr.write(tmp_path / "a.tif", spread(plane, "TECZYX", [12, 2, 2, 2], 6))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.ome.tif", "a.ome.zarr"])
+def test_positions_are_images_of_their_own_and_channels_keep_their_facts(tmp_path, plane, name):
+    facts = {
+        "position_names": ("A01", "<B> & 2"),
+        "channel_names": ("DAPI", "actin"),
+        "channel_colours": ("#00ffff", "#ff8000"),
+        "wavelengths": (461.0, None),
+    }
+    result = spread(plane, "TRCYX", [6, 2, 2], **facts)
+    for _ in range(2):  # the second replaces the first
+        sr.write(tmp_path / name, result)
+    again = sr.read(tmp_path / name)
+    assert again.axes == "RCYX"
+    assert {key: getattr(again, key) for key in facts} == facts
+    assert_array_equal(again.data, seen(result))
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("axes", ["TZCYX", "TCZYX"])
+def test_a_tiff_also_has_what_imagej_reads(tmp_path, plane, axes):
+    sizes = {"T": 6, "Z": 3, "C": 2}
+    result = spread(
+        plane,
+        axes,
+        [sizes[letter] for letter in axes[:3]],
+        scale=(1, 500, 500, 0.4, 0.2),
+        units=("s", "nm", "nm", "um", "um"),
+        channel_names=("DAPI", "GFP"),
+    )
+    sr.write(tmp_path / "a.tif", result)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        stated, page = tiff.imagej_metadata, tiff.pages.first
+        assert (stated["images"], stated["channels"], stated["slices"]) == (6, 2, 3)
+        assert (stated["unit"], stated["spacing"]) == ("um", pytest.approx(0.5))
+        assert page.resolution == pytest.approx((10, 5))
+        assert [table[:, -1].tolist() for table in stated["LUTs"]] == [[0, 0, 255], [0, 255, 0]]
+        # ImageJ reads all planes as one block from the first page.
+        block = np.fromfile(
+            tmp_path / "a.tif", "<f4", result.image.size, offset=page.dataoffsets[0]
+        )
+    assert_array_equal(block, np.moveaxis(seen(result), result.axes.index("C"), 1).ravel())
+
+
+def test_ome_zarr_has_the_axes_in_its_own_order_and_lies_over_its_source(tmp_path, plane):
+    units = ("s", "um", "pixel", "um", "um")
+    result = spread(plane, "TZCYX", [6, 3, 2], scale=(1, 2, 1, 0.4, 0.4), units=units)
+    sr.write(tmp_path / "a.ome.zarr", result, flux=True)
+    root = zarr.open_group(tmp_path / "a.ome.zarr", mode="r")
+    (image,) = root.attrs["multiscales"]
+    scale, start = image["datasets"][0]["coordinateTransformations"]
+    assert "".join(axis["name"] for axis in image["axes"]) == "czyx"
+    assert scale["scale"] == pytest.approx([1, 2, 0.2, 0.2])
+    assert start["translation"] == pytest.approx([0, 0, -0.1, -0.1])
+    assert_array_equal(root["0"], seen(result).swapaxes(0, 1) / 4)
+    assert_array_equal(root["coverage/0"][1, 2], plane.coverage)
+    assert_array_equal(root["uncertainty/0"][0, 0, 5], 2)
+    assert root.attrs["napari-srhyper"]["settings"]["factor"] == 2
+
+
+def test_a_folder_that_is_not_zarr_is_never_replaced(tmp_path, plane):
+    (tmp_path / "a.zarr").mkdir()
+    (tmp_path / "a.zarr" / "notes.txt").write_text("mine")
+    with pytest.raises(sr.InputError, match="is a folder"):
+        sr.write(tmp_path / "a.zarr", plane)
+    assert (tmp_path / "a.zarr" / "notes.txt").read_text() == "mine"

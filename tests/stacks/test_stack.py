@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -8,6 +13,7 @@ import napari_srhyper as sr
 from napari_srhyper.io.scratch import DiskArray
 from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks import run as stack_run
+from napari_srhyper.stacks.layout import Layout
 
 
 def blank(axes, *leading):
@@ -167,3 +173,57 @@ def test_a_movie_too_large_for_memory_is_refused_before_anything_is_read():
     stack = sr.Stack(np.broadcast_to(np.uint8(0), (10**6, 4096, 4096)), "TYX")
     with pytest.raises(sr.InputError, match="GB of memory"):
         sr.reconstruct_stack(stack, window=4)
+
+
+def test_each_channel_gets_the_psf_of_its_own_wavelength(tmp_path):
+    def widths(stack, *arguments):
+        result = sr.reconstruct_stack(stack, method="sar", psf=sr.MicroscopePSF(0.8, *arguments))
+        return [plane.psf.fwhm for plane in result.planes.values()]
+
+    frames = np.stack([burst(), burst(seed=1)], axis=1)
+    facts = {"channel_names": ("DAPI", "Cy5"), "wavelengths": (460, 670)}
+    stack = sr.Stack(frames, "TCYX", (1, 1, 400, 400), ("s", "pixel", "nm", "nm"), **facts)
+    per_nm = 0.5145 / 0.8 / 400
+    assert widths(stack) == pytest.approx([460 * per_nm, 670 * per_nm], rel=1e-3)
+    assert widths(stack, [500, 600], 0.8) == pytest.approx([250 * per_nm, 300 * per_nm], rel=1e-3)
+    assert widths(stack, 500) == pytest.approx([500 * per_nm] * 2, rel=1e-3)
+    for unsuited, arguments, cause in (
+        (replace(stack, wavelengths=(460, None)), (), "no wavelength for Cy5"),
+        (stack, ([400, 500, 600],), "one for each of DAPI, Cy5"),
+        (stack, (0.52,), "in nm"),
+        (replace(stack, units=()), (), "no pixel size"),
+    ):
+        with pytest.raises(sr.InputError, match=cause):
+            widths(unsuited, *arguments)
+    psf = sr.MicroscopePSF(0.8, [500, 600])
+    sr.save_settings(tmp_path / "a.json", sr.Settings(psf=psf))
+    assert sr.load_settings(tmp_path / "a.json").settings.psf == psf
+
+
+def test_colours_and_positions_are_called_by_their_names():
+    stack = sr.Stack(np.zeros((2, 4, 8, 8, 3)), "RTYXS", position_names=("A01", "B02"))
+    assert Layout(stack, 1).describe((1, 0)) == "Position B02, colour red"
+
+
+def test_the_summary_of_a_z_stack_is_not_that_of_an_empty_first_plane():
+    for empty in (np.zeros_like(burst()), np.random.default_rng(0).normal(100, 1, burst().shape)):
+        stack = sr.Stack(np.stack([empty, burst()], axis=1), "TZYX")
+        summary = sr.reconstruct_stack(stack, method="sar").summary()
+        assert summary.startswith("Plane 1: Used 6 of 6")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_only_the_allowed_cores_are_used():
+    script = """
+import os, threading, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import dask
+from napari_srhyper.model.compiled import in_parts
+from napari_srhyper.pipeline.tasks import finish, run_tasks
+threads, parts = set(), []
+work = dask.delayed(lambda: time.sleep(0.02) or threading.get_ident())
+finish(run_tasks([work() for _ in range(4)], lambda _, name: threads.add(name), "", (0, 1)))
+in_parts(parts.append, 100, 1)
+print(len(threads), len(parts))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"1", b"1"]

@@ -33,5 +33,12 @@ def bands(
             yield band
 
 
+def display_range(result: StackResult, flux: bool, planes: Iterable[Index]) -> tuple[float, float]:
+    """The lowest and highest value that is stored of these planes of the image."""
+    seen = (band[np.isfinite(band)] for band in bands(result, "image", flux, planes))
+    ends = [end for values in seen if values.size for end in (values.min(), values.max())] or [0]
+    return float(min(ends)), float(max(ends))
+
+
 def meaning_of_values(flux: bool) -> str:
     return "flux per output pixel" if flux else "surface brightness, per input pixel"

@@ -4,9 +4,12 @@ import os
 import shutil
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from napari_srhyper.errors import InputError
 
@@ -15,13 +18,29 @@ PathLike = str | os.PathLike[str]
 #: How the files that we write name their maker.
 CREATOR = "napari-srhyper"
 _FITS = (".fits", ".fit", ".fts")
-#: Lower-case endings of the names that `read` takes. Any letter case matches.
+#: Lower-case endings of the names that `read` takes. Any letter case matches. Of formats that are
+#: equally common in a folder the first is taken, since a PNG or JPEG beside a frame is a preview.
 READ_SUFFIXES = {
     "FITS": (*_FITS, *(suffix + ".gz" for suffix in _FITS), ".fz"),
-    "TIFF": (".tif", ".tiff", ".btf"),
+    "TIFF": (".tif", ".tiff", ".btf", ".companion.ome"),
+    "CZI": (".czi",),
+    "ND2": (".nd2",),
+    "LIF": (".lif",),
+    "camera raw": (
+        *(".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw"),
+        *(".orf", ".rw2", ".pef", ".raf", ".srw"),
+    ),
+    "SER": (".ser",),
     "PNG": (".png",),
+    "OME-Zarr": (".zarr",),
+    "video": (".avi", ".mp4", ".m4v", ".mov"),
+    "JPEG": (".jpg", ".jpeg"),
 }
-WRITE_SUFFIXES = {"FITS": _FITS, "TIFF": (".tif", ".tiff")}
+WRITE_SUFFIXES = {"FITS": _FITS, "TIFF": (".tif", ".tiff"), "OME-Zarr": (".zarr",)}
+#: One of these files marks a Zarr group, in versions 2 and 3 of that format.
+_ZARR_MARKS = (".zgroup", "zarr.json")
+#: Some decoders quote kilobytes of a damaged file.
+_CAUSE_LETTERS = 200
 
 
 class FileError(InputError):
@@ -34,6 +53,22 @@ def format_of(path: PathLike, suffixes: dict[str, tuple[str, ...]] = READ_SUFFIX
     return next((kind for kind, endings in suffixes.items() if name.endswith(endings)), None)
 
 
+def is_folder(path: Path) -> bool:
+    """Whether it is a folder of files. An OME-Zarr folder counts as one file."""
+    return path.is_dir() and format_of(path) != "OME-Zarr"
+
+
+def imported(module: str, path: PathLike, requirements: str) -> ModuleType:
+    """The optional library that reads `path`. `requirements` are pip's arguments for it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise FileError(
+            f"{path}: Reading {format_of(path)} files needs a library that cannot be loaded "
+            f"({error}). Install it with: pip install {requirements}"
+        ) from error
+
+
 def legible(text: str) -> str:
     """Text with a file name in it, with any bytes that are not UTF-8 written as escapes."""
     return text.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")
@@ -43,7 +78,7 @@ def legible(text: str) -> str:
 def blamed_on(path: PathLike, kind: str) -> Iterator[None]:
     """Turn whatever goes wrong while `path` is read as `kind` into an error that names it."""
     try:
-        if Path(path).stat().st_size == 0:
+        if Path(path).stat().st_size == 0 and not Path(path).is_dir():
             raise InputError("The file is empty. Copy or save it again.")
         yield
     except (FileError, MemoryError):
@@ -51,9 +86,12 @@ def blamed_on(path: PathLike, kind: str) -> Iterator[None]:
     except InputError as error:
         raise FileError(f"{path}: {error}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise FileError(f"{path}: {error.strerror}.") from error
+        raise FileError(f"{path}: {error.strerror or error}.") from error
     except Exception as error:  # decoders raise many types on damaged files
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        cause = (
+            textwrap.shorten(str(error), _CAUSE_LETTERS, placeholder="").rstrip(".")
+            or type(error).__name__
+        )
         raise FileError(
             f"{path}: It is truncated, damaged or not {kind} ({cause}). Copy or save it again."
         ) from error
@@ -65,11 +103,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     with _draft_of(path) as draft:
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        if draft.is_file():
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         if target.exists():  # a private file stays private
             shutil.copymode(target, draft)
-        draft.replace(target)
+        old = draft.with_name(f"old {draft.name}")
+        try:
+            if draft.is_dir() and target.exists():  # a folder cannot be renamed over another
+                target.rename(old)
+            draft.replace(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
 
 
 def require_writable(path: PathLike) -> None:
@@ -83,7 +129,8 @@ def _draft_of(path: PathLike) -> Iterator[Path]:
     """The file's name in a temporary folder beside it."""
     target = Path(path).resolve()
     try:
-        if target.exists() and not target.is_file():
+        is_store = format_of(path) == "OME-Zarr" and any((target / x).exists() for x in _ZARR_MARKS)
+        if target.exists() and not (target.is_file() or is_store):
             kind = "folder" if target.is_dir() else "device or a pipe"
             raise FileError(f"{path} is a {kind}. Give the name of a file.")
         with tempfile.TemporaryDirectory(prefix=".srhyper-", dir=target.parent) as folder:

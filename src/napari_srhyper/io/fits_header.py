@@ -13,6 +13,7 @@ from astropy.wcs.utils import proj_plane_pixel_scales
 from napari_srhyper.io.fits_time import TIME_CARDS, exposure_times
 from napari_srhyper.io.join import FILTER_CARDS
 from napari_srhyper.io.units import tidy_unit
+from napari_srhyper.stacks.bayer import MOSAICS, mosaic_from
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, NO_UNIT
 
 #: Keywords that stay true of the output. Gain, read noise and the like describe sensor pixels.
@@ -78,6 +79,26 @@ def channel_names(header: fits.Header) -> tuple[str, ...]:
         return COLOURS
     keys = takewhile(header.__contains__, (f"CHAN{n}" for n in count(1)))
     return tuple(unquote(str(card_value(header, key))) for key in keys)
+
+
+def mosaic(
+    header: fits.Header, primary: fits.Header, height: int
+) -> tuple[str | None, tuple[str, ...]]:
+    """The Bayer pattern of the rows as they are stored, and a note if it cannot be used.
+
+    BAYERPAT describes the top of the picture, which is the last row if ROWORDER is BOTTOM-UP.
+    Capture programs that state no order store the top row first.
+    """
+    keys = ("BAYERPAT", "XBAYROFF", "YBAYROFF", "ROWORDER")
+    cards = _cards(primary, keys) | _cards(header, keys)
+    pattern = str(cards.get("BAYERPAT") or "NONE").strip().upper()
+    if pattern in ("NONE", "MONO"):
+        return None, ()
+    if pattern not in MOSAICS:
+        return None, (f"BAYERPAT is {pattern}, which is not one of {', '.join(MOSAICS)}.",)
+    row, column = (int(float(cards.get(key) or 0)) for key in ("YBAYROFF", "XBAYROFF"))
+    is_flipped = str(cards.get("ROWORDER")).strip().upper() == "BOTTOM-UP"
+    return mosaic_from(pattern, row + (height - 1) * is_flipped, column), ()
 
 
 def _is_rgb(header: fits.Header) -> bool:

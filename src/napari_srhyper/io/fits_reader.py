@@ -76,7 +76,11 @@ def _images(path: Path, hdus: fits.HDUList, images: list[Any], mask_bits: MaskBi
     variance, variance_notes = _variance(path, hdus, images)
     data = _planes(path, hdus, images, images[0], np.asarray)
     notes = mask_notes + variance_notes
-    return _stack(path, data, axes, header, exposures, mask=mask, variance=variance, notes=notes)
+    stack = _stack(path, data, axes, header, exposures, mask=mask, variance=variance, notes=notes)
+    if stack.channel_axis is not None:  # programs that demosaic often leave BAYERPAT behind
+        return stack
+    mosaic, mosaic_notes = fits_header.mosaic(header, hdus[0].header, stack.frame_shape[0])
+    return replace(stack, mosaic=mosaic, notes=notes + mosaic_notes)
 
 
 def _exposure(name: str, header: fits.Header, hdus: fits.HDUList, detector: str = "") -> Exposure:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.folders import arrange
+from napari_srhyper.io.file_names import arrange
 from napari_srhyper.io.lazy import Planes
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
@@ -16,14 +17,31 @@ _SHARED_CARDS = (*FILTER_CARDS, "ROWORDER", "PRODTYPE")
 
 
 def joined(stacks: dict[Path, Stack]) -> Stack:
-    """The files' unread stacks as one, along the axes that their names give."""
+    """The unread stacks of one position's files as one, along the axes that their names give."""
+    require_alike(list(stacks.values()))
+    if len(stacks) == 1:
+        return next(iter(stacks.values()))
     paths, labels = arrange(list(stacks))
     parts = [stacks[path] for path in paths]
-    first = parts[0]
-    # The exposures inside FITS files continue one sequence.
-    own = slice(1 if first.axes[0] == "I" else 0, None)
     exposures = tuple(exposure for part in parts for exposure in part.exposures)
     outer = {axis: len(values) for axis, values in labels.items()} or {"I": len(exposures)}
+    # The exposures inside FITS files continue one sequence.
+    stack = stacked(parts, outer, skipped=int(parts[0].axes[0] == "I"))
+    stack = replace(stack, exposures=exposures[:: len(exposures) // stack.shape[0]])
+    if "C" not in labels:
+        return stack
+    channels = parts[:: outer.get("Z", 1)][: outer["C"]]
+    return replace(
+        stack,
+        channel_names=tuple(labels["C"]),
+        channel_colours=tuple(x for part in channels for x in part.channel_colours or [None]),
+        wavelengths=tuple(x for part in channels for x in part.wavelengths or [None]),
+    )
+
+
+def stacked(parts: list[Stack], outer: dict[str, int], skipped: int = 0) -> Stack:
+    """Unread stacks along new first axes, which replace the first `skipped` of their own."""
+    first, own = parts[0], slice(skipped, None)
     leading = (*outer.values(), *first.shape[: first.y_axis][own])
 
     def join(name: str, filler: Callable[[Stack], Planes] | None = None) -> Planes | None:
@@ -37,18 +55,19 @@ def joined(stacks: dict[Path, Stack]) -> Stack:
         notes += (f"Only {count} of {len(parts)} files state their errors, so none is used.",)
     if 0 < (count := sum(part.has_wcs for part in parts)) < len(parts):
         notes += (f"Only {count} of {len(parts)} files have a WCS, so none gives a position.",)
-    return Stack(
-        join("data"),
-        "".join(outer) + first.axes[own],
-        (1.0,) * len(outer) + first.scale[own],
-        (NO_UNIT,) * len(outer) + first.units[own],
-        tuple(labels.get("C", first.channel_names)),
-        first.value_unit,
+    return replace(
+        first,
+        data=join("data"),
+        axes="".join(outer) + first.axes[own],
+        scale=(1.0,) * len(outer) + first.scale[own],
+        units=(NO_UNIT,) * len(outer) + first.units[own],
         mask=join("mask", lambda part: Planes.constant(False, part.data, bool)),
         variance=join("variance"),
-        exposures=exposures[:: len(exposures) // leading[0]],
+        exposures=first.exposures[:1],
         name=f"{first.name} and {len(parts) - 1} more",
         notes=notes,
+        position_names=first.position_names if "R" in first.axes else (),
+        saturation=min(filter(None, (part.saturation for part in parts)), default=None),
     )
 
 
@@ -82,7 +101,8 @@ def _stack_traits(stack: Stack) -> dict[str, str]:
         "pixel size": ""
         if stack.has_wcs or stack.unit == NO_UNIT
         else f"{stack.pixel_size[1]:.3g} {stack.unit}",
-        "channels": ", ".join(stack.channel_names),
+        "channels": ", ".join(stack.channel_names) if stack.channel_count > 1 else "",
+        "mosaic": stack.mosaic or "none",
     }
 
 

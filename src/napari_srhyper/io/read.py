@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import PathLike
+from napari_srhyper.io.files import PathLike, blamed_on
 from napari_srhyper.io.lazy import FileArray
-from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_stack
+from napari_srhyper.io.positions import one_position, together
+from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_series
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import Stack
 
@@ -23,22 +24,82 @@ if TYPE_CHECKING:
 EAGER_BYTES = 2**27
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How frames are read and calibrated. The fields are `read`'s arguments, and two more."""
+
+    extension: int | str | None = None
+    mask_bits: MaskBits | None = None
+    dark: Paths | None = None
+    flat: Paths | None = None
+    flat_dark: Paths | None = None
+    #: An image that is not zero at bad pixels. It adds to the frames' own mask.
+    mask: PathLike | None = None
+    ignore_wcs: bool = False
+
+    def read(self, paths: Paths, position: int | str | None = None) -> Stack:
+        series = open_series(paths, self.extension, self.mask_bits)
+        return self.load(together(series) if position is None else one_position(series, position))
+
+    def load(self, stack: Stack) -> Stack:
+        """An unread stack with its calibration, in memory if it is small."""
+        if self.mask_bits is not None and stack.mask is None:
+            raise InputError(
+                f"{stack.name} has no mask to choose bits of. Leave out the mask bits."
+            )
+        stack.require_placed_detectors()
+        if (darks := self._calibration(self.dark, "dark")) is not None:
+            stack = with_dark(stack, darks)
+        if self.flat is not None or self.flat_dark is not None:
+            flats = self._calibration(self.flat, "flat")
+            stack = with_flat(stack, flats, self._calibration(self.flat_dark, "dark"))
+        is_small = math.prod(stack.shape) * stack.data.dtype.itemsize <= EAGER_BYTES
+        arrays: dict[str, Any] = {
+            name: planes.read() if is_small else FileArray(planes)
+            for name in ("data", "mask", "variance")
+            if (planes := getattr(stack, name)) is not None
+        }
+        stack = replace(stack, **arrays)
+        stack = stack.without_wcs() if self.ignore_wcs else stack
+        return stack if self.mask is None else _with_mask(stack, self.mask)
+
+    def _calibration(self, paths: Paths | None, kind: str) -> Stack | None:
+        """The darks or flats in `paths`, unread."""
+        if paths is None:
+            return None
+        paths = as_list(paths)
+        source = together(open_series(paths, kind=kind))
+        # A master is often one plain image. Only files with several take the frames' extension.
+        has_several = source.exposures[0].name.endswith("]") and not source.detectors
+        if self.extension is not None and has_several:
+            source = together(open_series(paths, self.extension, kind=kind))
+        if len(kinds := sorted(set(map(kind_of, source.exposures)))) > 1:
+            raise InputError(
+                f"{source.name} holds {' and '.join(kinds)} frames. Give only the {kind}s."
+            )
+        return source
+
+
 def read(
     paths: Paths,
     *,
+    position: int | str | None = None,
     extension: int | str | None = None,
     mask_bits: MaskBits | None = None,
     dark: Paths | None = None,
     flat: Paths | None = None,
     flat_dark: Paths | None = None,
 ) -> Stack:
-    """Open FITS, TIFF or PNG files, or folders of them, with their axes and calibration.
+    """Open images or videos, or folders of them, with their axes and calibration.
 
     Files keep the order that they are given in, and a folder's come in natural order. Several
     files add a first axis, "I". The data is a numpy array, or a dask array when it is large.
 
     Parameters
     ----------
+    position
+        Picks a stage position, well or series, by its name or its number from 0. None takes all
+        of them, along an axis "R".
     extension
         Picks a FITS HDU by number, name or "name,version". None takes every detector.
     mask_bits
@@ -49,44 +110,19 @@ def read(
     flat_dark
         Likewise, the dark or bias to subtract from the flats.
     """
-    stack = open_stack(paths, extension, mask_bits)
-    if mask_bits is not None and stack.mask is None:
-        raise InputError(f"{stack.name} has no mask to choose bits of. Leave out the mask bits.")
-    stack.require_placed_detectors()
-    if dark is not None:
-        stack = with_dark(stack, _calibration(dark, "dark", extension))
-    if flat is not None or flat_dark is not None:
-        flats = None if flat is None else _calibration(flat, "flat", extension)
-        darks = None if flat_dark is None else _calibration(flat_dark, "dark", extension)
-        stack = with_flat(stack, flats, darks)
-    is_small = math.prod(stack.shape) * stack.data.dtype.itemsize <= EAGER_BYTES
-    arrays: dict[str, Any] = {
-        name: planes.read() if is_small else FileArray(planes)
-        for name in ("data", "mask", "variance")
-        if (planes := getattr(stack, name)) is not None
-    }
-    return replace(stack, **arrays)
+    return Reading(extension, mask_bits, dark, flat, flat_dark).read(paths, position)
 
 
-def _calibration(paths: Paths, kind: str, extension: int | str | None) -> Stack:
-    """The darks or flats in `paths`, unread."""
-    paths = as_list(paths)
-    source = open_stack(paths, kind=kind)
-    # A master is often one plain image. Only files with several take the frames' extension.
-    if extension is not None and source.exposures[0].name.endswith("]") and not source.detectors:
-        source = open_stack(paths, extension, kind=kind)
-    if len(kinds := sorted(set(map(kind_of, source.exposures)))) > 1:
-        raise InputError(
-            f"{source.name} holds {' and '.join(kinds)} frames. Give only the {kind}s."
-        )
-    return source
-
-
-def read_image(path: PathLike) -> np.ndarray:
-    """The values of one file, such as a mask."""
-    return np.asarray(read(path).data)
+def _with_mask(stack: Stack, path: PathLike) -> Stack:
+    with blamed_on(path, "an image"):
+        masked = replace(stack, mask=np.asarray(read(path).data) != 0)
+    if stack.mask is None:
+        return masked
+    colours = stack.axes.endswith("S") and masked.mask.ndim == 2
+    return replace(stack, mask=stack.mask | (masked.mask[..., None] if colours else masked.mask))
 
 
 def is_result(path: Path) -> bool:
     """Whether `write` made this file."""
-    return kind_of(open_file(path)[0].exposures[0]) == "result"
+    series, _ = open_file(path)
+    return kind_of(series[0].exposures[0]) == "result"

@@ -1,17 +1,29 @@
-"""Which of the given files and folders hold frames, opened as one unread stack."""
+"""Which of the given files and folders hold frames, opened as unread stacks."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import CREATOR, READ_SUFFIXES, PathLike, blamed_on, format_of, legible
+from napari_srhyper.io.file_names import by_position, spans_plate_rows
+from napari_srhyper.io.files import (
+    CREATOR,
+    READ_SUFFIXES,
+    PathLike,
+    blamed_on,
+    format_of,
+    is_folder,
+    legible,
+)
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.join import joined, require_alike
+from napari_srhyper.io.positions import together
+from napari_srhyper.io.raw_reader import open_raw
+from napari_srhyper.io.ser_reader import open_ser
 from napari_srhyper.io.sidecars import is_sidecar, sidecars_of
 from napari_srhyper.stacks.stack import COLOURS, Exposure, Stack
 
@@ -25,21 +37,24 @@ _KINDS = {"dark": "dark", "bias": "bias", "zero": "bias", "flat": "flat"}
 _MAP_PRODUCTS = ("wtmap", "dqmask", "expmap")
 
 
-def open_stack(
+def open_series(
     paths: Paths,
     extension: int | str | None = None,
     mask_bits: MaskBits | None = None,
     kind: str = "light",
-) -> Stack:
-    """The frames in `paths`, unread. Of a folder that holds several kinds, those of `kind`."""
+) -> list[Stack]:
+    """The frames in `paths`, unread: a stack for each series of a file, or position in the names.
+
+    Of a folder that holds several kinds of frames, those of `kind` are taken.
+    """
     given = as_list(paths)
     if not given:
         raise InputError("No file was given.")
-    listings = [frames_in(path) if path.is_dir() else ([path], []) for path in given]
+    listings = [frames_in(path) if is_folder(path) else ([path], []) for path in given]
     listed = [file for files, _ in listings for file in files]
     images = {file for file in listed if not is_sidecar(file)} or set(listed)
     attached = {sidecar for file in images for sidecar in sidecars_of(file).values()}
-    stacks: dict[Path, Stack] = {}
+    contents: dict[Path, list[Stack]] = {}
     skipped = sorted(set(listed) - images - attached)
     covered: set[Path] = set()
     for files, others in listings:
@@ -49,19 +64,49 @@ def open_stack(
             if file in images and (place := file.resolve()) not in covered:
                 opened[file], spread = open_file(file, extension, mask_bits)
                 covered |= {place, *spread}
-        strays = [file for file, stack in opened.items() if kind_of(stack.exposures[0]) != kind]
+        strays = [file for file, own in opened.items() if kind_of(own[0].exposures[0]) != kind]
         strays = strays if len(strays) < len(opened) else []
-        stacks |= {file: stack for file, stack in opened.items() if file not in strays}
+        contents |= {file: own for file, own in opened.items() if file not in strays}
         skipped += sorted(others + strays)
-    require_alike(list(stacks.values()))
-    stack = joined(stacks) if len(stacks) > 1 else next(iter(stacks.values()))
+    series = combined(contents)
     if len(given) == 1:
-        stack = replace(stack, name=str(given[0]))
+        series = [replace(stack, name=legible(str(given[0]))) for stack in series]
     if skipped:
         names = ", ".join(path.name for path in skipped[:5]) + ", ..." * (len(skipped) > 5)
-        stack = replace(stack, notes=(*stack.notes, f"Not taken as frames: {names}."))
-    stack = _with_legible_names(stack)
-    return _with_colours(stack) if format_of(next(iter(stacks))) == "FITS" else stack
+        note = legible(f"Not taken as frames: {names}.")
+        series = [replace(stack, notes=(*stack.notes, note)) for stack in series]
+    return series
+
+
+def combined(contents: dict[Path, list[Stack]]) -> list[Stack]:
+    """The series of one file, or those that several files make together."""
+    if len(contents) == 1:
+        (series,) = contents.values()
+        require_alike(series[:1])  # its extensions may differ
+    else:
+        stacks = {file: together(own) for file, own in contents.items()}
+        series = [
+            _at(name, joined({file: stacks[file] for file in files}))
+            for name, files in position_groups(stacks).items()
+        ]
+    is_fits = format_of(next(iter(contents))) == "FITS"
+    return [_with_legible_names(_with_colours(stack) if is_fits else stack) for stack in series]
+
+
+def position_groups(stacks: Mapping[Path, Stack | None]) -> dict[str, list[Path]]:
+    """As `by_position`, but positions with one plain image each are those of a dither."""
+    groups = by_position(list(stacks))
+    is_dither = len(groups) == len(stacks) > 1 and not any(
+        stack and stack.has_frames for stack in stacks.values()
+    )
+    return {"": list(stacks)} if is_dither and not spans_plate_rows(list(groups)) else groups
+
+
+def _at(position: str, stack: Stack) -> Stack:
+    if not position:
+        return stack
+    inner = stack.position_names if "R" in stack.axes else ("",)
+    return replace(stack, position_names=tuple(f"{position} {name}".strip() for name in inner))
 
 
 def as_list(paths: Paths) -> list[Path]:
@@ -81,25 +126,43 @@ def kind_of(exposure: Exposure) -> str:
 
 def open_file(
     path: Path, extension: int | str | None = None, mask_bits: MaskBits | None = None
-) -> tuple[Stack, set[Path]]:
-    """The file's unread stack, and the other files that it spreads over."""
+) -> tuple[list[Stack], set[Path]]:
+    """The file's series, unread, and the other files that they spread over."""
     # Each library is imported only for its own files, since they are slow to load.
     match format_of(path):
         case "FITS":
             from napari_srhyper.io.fits_reader import open_fits
 
-            return open_fits(path, extension, mask_bits), set()
+            return [open_fits(path, extension, mask_bits)], set()
         case "TIFF":
             from napari_srhyper.io.tiff_reader import open_tiff
 
             return open_tiff(path)
+        case "CZI" | "ND2" | "LIF" | "OME-Zarr":
+            from napari_srhyper.io.bioio_reader import open_with_bioio
+
+            return open_with_bioio(path), set()
         case "PNG":
             from napari_srhyper.io.png_reader import open_png
 
-            return open_png(path), set()
+            return [open_png(path)], set()
+        case "JPEG":
+            from napari_srhyper.io.jpeg_reader import open_jpeg
+
+            return [open_jpeg(path)], set()
+        case "video":
+            from napari_srhyper.io.video_reader import open_video
+
+            return [open_video(path)], set()
+        case "SER":
+            return [open_ser(path)], set()
+        case "camera raw":
+            return [open_raw(path)], set()
     with blamed_on(path, "an image"):
-        endings = ", ".join(ending for endings in READ_SUFFIXES.values() for ending in endings)
-        raise InputError(f"Its name does not end in one of {endings}. Save it as FITS or TIFF.")
+        raise InputError(
+            f"The end of its name is not that of a known format ({', '.join(READ_SUFFIXES)}). "
+            "Save it as FITS or TIFF."
+        )
 
 
 def _with_legible_names(stack: Stack) -> Stack:
@@ -108,6 +171,7 @@ def _with_legible_names(stack: Stack) -> Stack:
         name=legible(stack.name),
         notes=tuple(map(legible, stack.notes)),
         channel_names=tuple(map(legible, stack.channel_names)),
+        position_names=tuple(map(legible, stack.position_names)),
         exposures=tuple(replace(e, name=legible(e.name)) for e in stack.exposures),
     )
 
@@ -120,4 +184,4 @@ def _with_colours(stack: Stack) -> Stack:
         return stack
     note = "The three planes of each frame were taken as red, green and blue."
     axes = f"{stack.axes[0]}CYX"
-    return replace(stack, axes=axes, channel_names=COLOURS, notes=(*stack.notes, note))
+    return replace(stack, axes=axes, channel_names=COLOURS, mosaic=None, notes=(*stack.notes, note))

@@ -1,34 +1,28 @@
-"""Axes, pixel size and channel names from a TIFF's OME, ImageJ or Micro-Manager metadata."""
+"""Axes, pixel size and channels from a TIFF's OME, ImageJ or Micro-Manager metadata."""
 
+import math
+from dataclasses import replace
+from itertools import repeat, zip_longest
 from typing import Any
-from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
 
-from napari_srhyper.errors import InputError
-from napari_srhyper.io.units import convert, tidy_unit
+from napari_srhyper.io import ome_xml
+from napari_srhyper.io.facts import Channel, Facts, Steps, hex_colour
+from napari_srhyper.io.units import LENGTHS, tidy_unit
 from napari_srhyper.stacks.stack import NO_UNIT
 
-#: The step and its unit, by axis letter.
-Steps = dict[str, tuple[float, str]]
-#: The OME attribute that holds each axis's step, and the unit that the schema implies.
-OME_STEPS = {
-    "X": ("PhysicalSizeX", "um"),
-    "Y": ("PhysicalSizeY", "um"),
-    "Z": ("PhysicalSizeZ", "um"),
-    "T": ("TimeIncrement", "s"),
-}
-#: With "X" or "Y" added, the annotation in which we keep a pixel size that is an angle.
-ARCSEC_KEY = "ArcsecPerPixel"
+#: ImageJ stores signed 16-bit values as unsigned ones, with a calibration that adds this.
+SIGNED_OFFSET = -32768
+_PLANNED = ("Frames", "Positions", "Slices", "Channels")
 
 
 def axes(tiff: tifffile.TiffFile, series: Any) -> tuple[str, tuple[str, ...]]:
-    """The series's axis letters, and a note on any that was reinterpreted."""
+    """The series's axis letters, and a note on any that was reinterpreted or cut short."""
     letters = "".join(axis if axis in "TCSZERYX" else "Q" for axis in series.axes)
-    if not letters.endswith(("YX", "YXS")):
-        raise InputError(f"Its axes are {series.axes}. Save it with y and x as the last two.")
     imagej = tiff.imagej_metadata if series.kind == "imagej" else None
-    if imagej and letters in ("ZYX", "ZYXS") and "spacing" not in imagej:
+    if imagej and letters in ("ZYX", "ZYXS") and not _z_step(imagej):
         note = (
             f"ImageJ calls the images of {tiff.filename} slices, as in any plain stack, and gives "
             "no z step. They count as frames: check that they are not focal planes."
@@ -37,59 +31,78 @@ def axes(tiff: tifffile.TiffFile, series: Any) -> tuple[str, tuple[str, ...]]:
     if letters == "SYX" and series.kind == "shaped":
         # Asked to save an array of three or four frames, tifffile marks them as colours.
         return "QYX", (f"The colour planes of {tiff.filename} count as frames.",)
+    if series.kind == "mmstack":
+        planned = math.prod(int(_summary(tiff).get(key) or 1) for key in _PLANNED)
+        if len(series) < planned:
+            return letters, (
+                f"{tiff.filename} gives {len(series)} of the {planned} images that were planned. "
+                "The acquisition was stopped, or other files of the set are not beside it.",
+            )
     return letters, ()
 
 
-def calibration(tiff: tifffile.TiffFile) -> tuple[Steps, tuple[str, ...]]:
-    """The steps that the file states, and its channel names."""
-    steps: Steps = {}
-    names: tuple[str, ...] = ()
-    if tiff.is_ome:
-        steps, names = _ome(tiff.ome_metadata or "")
-    elif tiff.is_imagej:
-        steps, names = _imagej(tiff.imagej_metadata or {}, tiff.pages.first)
-    elif tiff.pages.first.resolutionunit > tifffile.RESUNIT.INCH:  # dots per inch are for print
-        steps = _resolution(tiff.pages.first, "um", tifffile.RESUNIT.MICROMETER)
-    if tiff.is_micromanager:
-        summary = (tiff.micromanager_metadata or {}).get("Summary", {})
-        names = names or tuple(summary.get("ChNames", ()))
-        if size := summary.get("PixelSize_um"):
-            steps = dict.fromkeys("YX", (float(size), "um")) | steps
-    steps = {axis: step for axis, step in steps.items() if step[0] > 0 and step[1] != NO_UNIT}
-    if "X" in steps:
-        unit = steps["X"][1]
-        steps["Y"] = convert(*steps.get("Y", steps["X"]), unit), unit
-    else:
-        steps.pop("Y", None)
-    return steps, names
+def is_signed_by_imagej(series: Any) -> bool:
+    stated = series.parent.imagej_metadata or {}
+    calibration = tuple(map(stated.get, ("cf", "c0", "c1")))  # a straight line is function 0
+    return series.dtype == np.uint16 and calibration == (0, SIGNED_OFFSET, 1)
 
 
-def _ome(xml: str) -> tuple[Steps, tuple[str, ...]]:
-    root = ElementTree.fromstring(xml)
-    pixels = root.find(".//{*}Pixels")
-    if pixels is None:
-        return {}, ()
-    steps = {
-        axis: (float(pixels.get(name, 0)), tidy_unit(pixels.get(f"{name}Unit", unit)))
-        for axis, (name, unit) in OME_STEPS.items()
+def facts(tiff: tifffile.TiffFile) -> list[Facts]:
+    """Those of each OME image, or else of the whole file."""
+    page, found = tiff.pages.first, ome_xml.facts(tiff.ome_metadata)
+    if len(found) == 1:  # a lone image's name is that of its file
+        found = [replace(found[0], position_names=())]
+    elif not found and tiff.is_imagej:
+        found = [_imagej(tiff.imagej_metadata or {}, page)]
+    elif not found:
+        is_metric = page.resolutionunit > tifffile.RESUNIT.INCH  # dots per inch are for print
+        found = [Facts(_resolution(page, "um", tifffile.RESUNIT.MICROMETER) if is_metric else {})]
+    return [_with_summary(own, _summary(tiff)) for own in found] if tiff.is_micromanager else found
+
+
+def _summary(tiff: tifffile.TiffFile) -> dict[str, Any]:
+    return (tiff.micromanager_metadata or {}).get("Summary", {})
+
+
+def _with_summary(stated: Facts, summary: dict[str, Any]) -> Facts:
+    """Every file of a Micro-Manager set has the summary, which fills in what else is not stated."""
+    keys = {
+        "X": ("PixelSize_um", "um"),
+        "Z": ("z-step_um", "um"),
+        "T": ("Interval_ms", "ms"),
     }
-    for axis in "YX":
-        if angle := root.findtext(f".//{{*}}M[@K='{ARCSEC_KEY}{axis}']"):
-            steps[axis] = float(angle), "arcsec"
-    names = [channel.get("Name") for channel in pixels.findall("{*}Channel")]
-    return steps, tuple(name or str(i) for i, name in enumerate(names)) if any(names) else ()
+    steps = {axis: (float(summary.get(key) or 0), unit) for axis, (key, unit) in keys.items()}
+    steps |= {axis: step for axis, step in stated.steps.items() if step[0] and step[1] != NO_UNIT}
+    # Java's colours are the bytes of opacity, red, green and blue.
+    colours = [hex_colour(*(int(x) % 2**32).to_bytes(4)[1:]) for x in summary.get("ChColors", ())]
+    planned = list(map(Channel, summary.get("ChNames", ()), colours or repeat(None)))
+    channels = [
+        Channel(own.name or other.name, own.colour or other.colour, own.wavelength)
+        for own, other in zip_longest(stated.channels, planned, fillvalue=Channel())
+    ]
+    return replace(stated, steps=steps, channels=channels)
 
 
-def _imagej(metadata: dict[str, Any], page: Any) -> tuple[Steps, tuple[str, ...]]:
+def _z_step(imagej: dict[str, Any]) -> float:
+    """Of an image with a unit of length, ImageJ leaves out a step of exactly 1."""
+    return imagej.get("spacing", int(tidy_unit(imagej.get("zunit", imagej.get("unit"))) in LENGTHS))
+
+
+def _imagej(metadata: dict[str, Any], page: Any) -> Facts:
     unit = tidy_unit(metadata.get("unit"))
     steps = _resolution(page, unit)
     steps["Y"] = steps["Y"][0], tidy_unit(metadata.get("yunit", unit))
-    steps["Z"] = metadata.get("spacing", 0), tidy_unit(metadata.get("zunit", unit))
+    steps["Z"] = _z_step(metadata), tidy_unit(metadata.get("zunit", unit))
     steps["T"] = metadata.get("finterval", 0), tidy_unit(metadata.get("tunit", "s"))
     # Labels belong to planes. They name the channels if they repeat with them.
-    labels, channels = list(metadata.get("Labels", ())), metadata.get("channels", 1)
-    repeats = labels == labels[:channels] * (len(labels) // channels)
-    return steps, tuple(labels[:channels]) if repeats else ()
+    labels, count = np.atleast_1d(metadata.get("Labels", ())).tolist(), metadata.get("channels", 1)
+    names = (
+        labels[:count] if count > 1 and labels == labels[:count] * (len(labels) // count) else []
+    )
+    # One channel keeps its colours in TIFF's own table, of 16 bits.
+    tables = metadata.get("LUTs", () if page.colormap is None else page.colormap >> 8)
+    colours = [hex_colour(*table[:, -1]) for table in np.reshape(tables, (-1, 3, 256))]
+    return Facts(steps, [Channel(*pair) for pair in zip_longest(names, colours)])
 
 
 def _resolution(page: Any, unit: str, per: Any = None) -> Steps:

@@ -1,4 +1,7 @@
-"""A result as OME-TIFF: the image, then its uncertainty and coverage as further series."""
+"""A result as OME-TIFF: the image, then its uncertainty and coverage as further series.
+
+Like Micro-Manager's files, it also has ImageJ's description and tags, for readers of either kind.
+"""
 
 import math
 import re
@@ -8,64 +11,114 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_srhyper.io.bands import bands, meaning_of_values, stored_images
+from napari_srhyper.io.bands import bands, display_range, meaning_of_values, stored_images
+from napari_srhyper.io.facts import Channel, Steps
 from napari_srhyper.io.files import CREATOR
+from napari_srhyper.io.ome_axes import OmeAxes
+from napari_srhyper.io.ome_xml import ARCSEC_KEY, OF, OME_STEPS
 from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table, table_text
-from napari_srhyper.io.tiff_metadata import ARCSEC_KEY, OME_STEPS
-from napari_srhyper.io.units import ANGLES, LENGTHS, TIMES, convert, tidy_unit
+from napari_srhyper.stacks.channels import WHITE
 from napari_srhyper.stacks.result import StackResult
-from napari_srhyper.stacks.stack import COLOURS
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**28
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_COLOUR_TABLE_TAG = 320
 
 
 def write_tiff(path: Path, result: StackResult, flux: bool) -> None:
-    names, shape = stored_images(result), result.layout.shape + result.grid_shape
-    is_big = 4 * len(names) * math.prod(shape) > _CLASSIC_TIFF_BYTES
-    axes = ome_axes(result.axes.replace("YX", ""))
-    with tifffile.TiffWriter(path, bigtiff=is_big, ome=True) as tiff:
-        for name in names:
-            metadata = _calibration(result, axes) | {"Name": name, "Creator": CREATOR}
-            if name == "image":
-                metadata |= _description(result, flux)
+    axes = OmeAxes.of(result.layout)
+    names, shape = stored_images(result), (*axes.sizes.values(), *result.grid_shape)
+    values = len(names) * len(result.planes) * math.prod(result.grid_shape)
+    series = [(name, *image) for name in names for image in axes.images().items()]
+    titles = [_text(name + OF + position if position else name) for name, position, _ in series]
+    steps = axes.steps(result)
+    height, width = (steps[axis][0] if axis in steps else 1 for axis in "YX")
+    ome = tifffile.OmeXml(Creator=CREATOR)
+    stored = (math.prod(shape[:-2]), 1, 1, *result.grid_shape, 1)
+    for number, title in enumerate(titles):
+        metadata = _calibration(axes, steps) | ({} if number else _description(result, flux))
+        ome.addimage(np.float32, shape, stored, Name=title, **metadata)
+    with tifffile.TiffWriter(path, bigtiff=4 * values > _CLASSIC_TIFF_BYTES, ome=False) as tiff:
+        # OME's readers take the first description, and ImageJ the last. Empty metadata makes
+        # tifffile add a second, which is filled in below.
+        first: dict[str, Any] = {
+            "description": ome.tostring(declaration=True).encode(),
+            "metadata": {},
+            "extratags": _imagej_tags(result, axes, flux, tiff.tiff.byteorder),
+        }
+        for number, (name, _, planes) in enumerate(series):
             tiff.write(
-                (band.tobytes() for band in bands(result, name, flux, result.planes)),
+                (band.tobytes() for band in bands(result, name, flux, planes)),
                 shape=shape,
                 dtype=np.float32,
                 photometric="minisblack",
-                metadata=metadata,
+                resolution=(1 / width, 1 / height),
+                resolutionunit="NONE",
+                **({"metadata": None} if number else first),
             )
+    with tifffile.TiffFile(path, mode="r+") as written:
+        second = written.pages.first.tags.get("ImageDescription", index=1)
+        assert second is not None
+        second.overwrite(_imagej_description(axes, steps))
 
 
-def ome_axes(leading: str) -> str:
-    """OME knows only time, channel and plane, so each other axis takes one that is free."""
-    letters = list(leading)
-    for i, letter in enumerate(letters):
-        if letter not in "TCZ" or letter in letters[:i]:
-            free = [x for x in ("CTZ" if letter in "SE" else "TZC") if x not in letters]
-            letters[i] = free[0]
-    return "".join(letters) + "YX"
-
-
-def _calibration(result: StackResult, axes: str) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"axes": axes}
-    order = sorted(range(len(axes)), key=lambda axis: result.axes[axis] in "YX")
-    for letter, axis in zip(axes, order, strict=True):
-        step, unit = result.scale[axis], tidy_unit(result.units[axis])
-        if letter in OME_STEPS and unit in (TIMES if letter == "T" else LENGTHS):
-            name, standard = OME_STEPS[letter]
-            metadata[name] = convert(step, unit, standard)
-            metadata[f"{name}Unit"] = standard.replace("um", "µm")
-        elif letter in "YX" and unit in ANGLES:  # OME's pixel sizes can only be lengths
-            arcsec = metadata.setdefault("MapAnnotation", {})
-            arcsec[f"{ARCSEC_KEY}{letter}"] = str(convert(step, unit, "arcsec"))
-    colours = COLOURS if "S" in result.axes and "C" not in result.axes else ()
-    names = result.channel_names or colours
-    if "C" in axes and len(names) == result.layout.shape[axes.index("C")]:
-        metadata["Channel"] = {"Name": [_text(name) for name in names]}
+def _calibration(axes: OmeAxes, steps: Steps) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"axes": axes.letters}
+    for letter, (step, unit) in steps.items():
+        if unit == "arcsec":  # OME's pixel sizes can only be lengths
+            metadata.setdefault("MapAnnotation", {})[f"{ARCSEC_KEY}{letter}"] = str(step)
+        else:
+            name, _ = OME_STEPS[letter]
+            metadata |= {name: step, f"{name}Unit": unit.replace("um", "µm")}
+    if channels := axes.channels():
+        metadata["Channel"] = list(map(_ome_channel, channels))
     return metadata
+
+
+def _ome_channel(channel: Channel) -> dict[str, Any]:
+    stated = {
+        "Name": channel.name and _text(channel.name),
+        "Color": int.from_bytes(_rgb(channel) + b"\xff", signed=True),
+        "EmissionWavelength": channel.wavelength,
+    }
+    return {key: value for key, value in stated.items() if value is not None}
+
+
+def _imagej_description(axes: OmeAxes, steps: Steps) -> str:
+    count = math.prod(axes.sizes.values())
+    keys = {"C": "channels", "Z": "slices", "T": "frames"}
+    stated: dict[str, Any] = {"ImageJ": "1.11a", "images": count}
+    stated |= {keys[letter]: size for letter, size in axes.sizes.items()}
+    stated |= {"hyperstack": "true", "mode": "composite"} if count > 1 else {}
+    stated |= {"unit": steps["X"][1]} if "X" in steps else {}
+    stated |= {"spacing": steps["Z"][0], "zunit": "um"} if "Z" in steps else {}
+    stated |= {"finterval": steps["T"][0]} if "T" in steps else {}
+    return "".join(f"{key}={value}\n" for key, value in stated.items())
+
+
+def _imagej_tags(result: StackResult, axes: OmeAxes, flux: bool, byteorder: Any) -> list[Any]:
+    """The names, colours and display ranges of the first series's channels."""
+    channels, planes = axes.channels(), next(iter(axes.images().values()))
+    ramp = np.linspace(0, 1, 256)
+    tables = [np.outer(list(_rgb(channel)), ramp).round().astype("u1") for channel in channels]
+    names = [_text(channel.name or "") for channel in channels] or [""]
+    labels = [names[result.layout.channel(index) % len(names)] for index in planes]
+    extras: dict[str, Any] = {"Labels": labels}
+    tags = []
+    if len(channels) > 1:
+        own = ([i for i in planes if result.layout.channel(i) == k] for k in range(len(channels)))
+        ranges = [end for part in own for end in display_range(result, flux, part)]
+        extras |= {"LUTs": tables, "Ranges": ranges}
+    elif channels and channels[0].colour != WHITE:  # TIFF's own table has 16 bits
+        tags.append(
+            (_COLOUR_TABLE_TAG, "H", tables[0].size, 257 * tables[0].ravel().astype("u2"), True)
+        )
+    return [*tags, *tifffile.imagej_metadata_tag(extras, byteorder)]
+
+
+def _rgb(channel: Channel) -> bytes:
+    return bytes.fromhex(str(channel.colour)[1:])
 
 
 def _description(result: StackResult, flux: bool) -> dict[str, Any]:

@@ -1,14 +1,15 @@
-"""A result as a FITS or OME-TIFF file."""
+"""A result as FITS, OME-TIFF or OME-Zarr."""
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replacing, require_writable
+from napari_srhyper.io.ome_axes import OmeAxes
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.result import StackResult
 
 
 def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -> None:
-    """Save a result as FITS or OME-TIFF, by the suffix, replacing any file there in one step.
+    """Save a result as FITS, OME-TIFF or OME-Zarr, by the suffix, replacing any that is there.
 
     The image comes first, and is NaN where no frame saw the scene. Its uncertainty, the coverage,
     the frame table and the settings follow. Values keep the frames' surface brightness; `flux`
@@ -21,6 +22,10 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
             from napari_srhyper.io.fits_writer import write_fits
 
             write_fits(draft, result, flux)
+        elif format_of(path, WRITE_SUFFIXES) == "OME-Zarr":
+            from napari_srhyper.io.zarr_writer import write_zarr
+
+            write_zarr(draft, result, flux)
         else:
             from napari_srhyper.io.tiff_writer import write_tiff
 
@@ -30,10 +35,10 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
 def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:
     """Raise now for what would stop `write` after a long run."""
     if format_of(path, WRITE_SUFFIXES) is None:
-        raise InputError(f"{path}: End the name in .fits for FITS, or in .ome.tif for OME-TIFF.")
+        raise InputError(f"{path}: End the name in .fits, .ome.tif or .ome.zarr.")
     require_writable(path)
-    if format_of(path, WRITE_SUFFIXES) == "TIFF" and len(layout.shape) > 3:
-        raise InputError(f"{path}: OME-TIFF holds three axes besides y and x. Save as FITS.")
+    if format_of(path, WRITE_SUFFIXES) != "FITS":
+        OmeAxes.of(layout)
     if flux and (unit := layout.stack.value_unit):
         from napari_srhyper.stacks.value_units import Quantity, quantity_of
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.stacks.stack import AXIS_NAMES, Exposure, Stack
+from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Exposure, Stack
 
 #: Where a 2D result lies along the output's axes other than y and x.
 Index = tuple[int, ...]
@@ -71,6 +71,11 @@ class Layout:
         keys = self._along(index) | {self.frame_axis: slice(frames.start, frames.stop)}
         return tuple(keys.get(axis, slice(None)) for axis in range(len(self.stack.axes)))
 
+    def channel(self, index: Index) -> int:
+        """Which of the stack's channels a 2D result shows."""
+        axis = self.stack.channel_axis
+        return 0 if axis in (None, self.frame_axis) else index[self.plane_axes.index(axis)]
+
     def motion_group(self, index: Index) -> Index:
         """Equal for results that were exposed together. Windows and stage positions were not."""
         return tuple(
@@ -82,13 +87,15 @@ class Layout:
     def labels(self, index: Index) -> dict[str, int | str]:
         """Such as `{"window": 3, "channel": "GFP"}`."""
         labels: dict[str, int | str] = {}
+        named = {"C": self.stack.channel_names, "S": COLOURS, "R": self.stack.position_names}
         for (axis, i), size in zip(self._along(index).items(), self.shape, strict=True):
-            letter, names = self.stack.axes[axis], self.stack.channel_names
+            letter = self.stack.axes[axis]
+            names = named.get(letter, ())
             if axis == self.frame_axis:
                 labels["window"] = i
             elif size > 1:
                 name = f"axis {axis}" if letter in "QI" else AXIS_NAMES[letter]
-                labels[name] = names[i] if letter == "C" and len(names) == size else i
+                labels[name] = names[i] if len(names) == size else i
         return labels
 
     def describe(self, index: Index) -> str:

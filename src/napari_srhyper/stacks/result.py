@@ -52,6 +52,17 @@ class StackResult:
         """The first plane, which for a plain stack of frames is the only one."""
         return next(iter(self.planes.values()))
 
+    @cached_property
+    def clearest(self) -> Index:
+        """Of the first channel's focal planes, that whose values vary most."""
+        along = [self.source.axes[axis] for axis in self.layout.plane_axes]
+        others = [k for k, letter in enumerate(along) if letter not in "ZQE"]
+        planes = [index for index in self.planes if not any(index[k] for k in others)]
+        return max(planes, key=self._variance) if len(planes) > 1 else planes[0]
+
+    def _variance(self, index: Index) -> float:
+        return float(np.var(np.asarray(self.planes[index].reference_frame)))
+
     @property
     def axes(self) -> str:
         return "".join(self.source.axes[axis] for axis in self.layout.output_axes)
@@ -157,8 +168,8 @@ class StackResult:
         return (*self.source.notes, *self.run_notes, *own)
 
     def summary(self, index: Index | None = None) -> str:
-        """One sentence on a plane, by default the first, in the source's physical units."""
-        index = next(iter(self.planes)) if index is None else index
+        """One sentence on a plane, by default the clearest, in the source's physical units."""
+        index = self.clearest if index is None else index
         plane, source = self.planes[index], self.source
         known = source.unit != NO_UNIT
         sentence = plane.summary(source.pixel_size[1], source.unit) if known else plane.summary()

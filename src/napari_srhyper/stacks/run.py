@@ -18,6 +18,7 @@ from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.motion import clearest, finds_motion, following, for_window
+from napari_srhyper.stacks.optics import for_channel
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import COMPANIONS, Stack
 
@@ -65,6 +66,7 @@ def stack_steps(
 
     indices = list(np.ndindex(layout.shape))
     own = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
+    own = {i: for_channel(own[i], stack, layout.channel(i)) for i in indices}
     leader_of = {index: index for index in indices}
     if finds_motion(start):
         leader_of = yield from run_task(partial(_leaders, layout), "Comparing the planes", 0)

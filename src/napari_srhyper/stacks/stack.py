@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -11,6 +12,7 @@ import dask.array as da
 import numpy as np
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.stacks.bayer import MOSAICS
 
 if TYPE_CHECKING:
     from astropy.wcs import WCS
@@ -71,6 +73,16 @@ class Stack:
         starting positions.
     notes
         Plain sentences on what was skipped or assumed when the stack was made.
+    channel_colours, wavelengths
+        For each channel, or for the only one: its display colour as "#rrggbb", and its emission
+        wavelength in nm. None where that is not known.
+    position_names
+        One name per index of the "R" axis, or that of the only position, or none.
+    mosaic
+        Of raw colour frames: the colours of rows 0-1 and columns 0-1 as they lie in `data`.
+        One of "RGGB", "BGGR", "GRBG" and "GBRG".
+    saturation
+        The value at which the sensor clips. The setting of that name overrides it.
     """
 
     data: Any
@@ -86,6 +98,11 @@ class Stack:
     exposures: tuple[Exposure, ...] = ()
     name: str = "The stack"
     notes: tuple[str, ...] = ()
+    channel_colours: tuple[str | None, ...] = ()
+    wavelengths: tuple[float | None, ...] = ()
+    position_names: tuple[str, ...] = ()
+    mosaic: str | None = None
+    saturation: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("data", *COMPANIONS):
@@ -112,6 +129,16 @@ class Stack:
             raise InputError(f"Give one exposure, or {self.shape[0]}, not {len(self.exposures)}.")
         for name in COMPANIONS:
             self._check_companion(name)
+        self._check_colours()
+
+    def _check_colours(self) -> None:
+        if self.mosaic not in (None, *MOSAICS):
+            raise InputError(f"The mosaic cannot be {self.mosaic!r}. Use {', '.join(MOSAICS)}.")
+        if self.mosaic and "S" in self.axes:
+            raise InputError(f"{self.name} is RGB, so it has no mosaic. Leave the mosaic out.")
+        for colour in filter(None, self.channel_colours):
+            if not re.fullmatch("#[0-9a-fA-F]{6}", colour):
+                raise InputError(f"The colour {colour!r} must be written like '#00ff00'.")
 
     def _check_companion(self, name: str) -> None:
         if (array := getattr(self, name)) is None or array.shape == self.frame_shape:
@@ -151,6 +178,20 @@ class Stack:
     @property
     def unit(self) -> str:
         return self.units[self.y_axis + 1]
+
+    @property
+    def channel_axis(self) -> int | None:
+        """The index of the axis of channels, or else of that of RGB colours."""
+        return next((self.axes.index(letter) for letter in "CS" if letter in self.axes), None)
+
+    @property
+    def channel_count(self) -> int:
+        return 1 if self.channel_axis is None else self.shape[self.channel_axis]
+
+    @property
+    def has_frames(self) -> bool:
+        """Whether some axis is, or may be, one of frames."""
+        return any(self.axes[axis] in "TIQ" for axis in self.frame_axis_choices)
 
     @property
     def has_wcs(self) -> bool:
