@@ -292,3 +292,22 @@ def test_latin_1_names_work(capsys, suffix):
     assert sr.read(word + suffix).shape == (80, 96)
     assert "\\xe9t\\xe95.fits" in Path(f"{word}.csv").read_text("utf-8")
     assert "Not taken as frames: \\xe9t\\xe9.tif" in capsys.readouterr().out
+
+
+def test_wavelengths_per_channel_come_from_the_file_or_the_option():
+    channels = {"Name": ["DAPI", "GFP"], "EmissionWavelength": [460, 520]}
+    metadata = {"axes": "TCYX", "PhysicalSizeX": 0.4, "Channel": channels}
+    tifffile.imwrite("two.ome.tif", np.stack([burst()] * 2, 1), metadata=metadata)
+    for name, wavelengths in (("a", "auto"), ("b", "460/520"), ("c", "460")):
+        assert srhyper(f"two.ome.tif --psf microscope:{wavelengths},0.8 -o {name}.tif") == 0
+    stated, given, shortest = (tifffile.imread(f"{name}.tif") for name in "abc")
+    assert_allclose(stated, given)
+    assert_allclose(stated[0], shortest[0])
+    assert stated[1].std() > shortest[1].std()
+
+
+def test_an_ome_zarr_input_is_never_written_over_or_into(capsys):
+    assert srhyper("in.tif --window 2 -o movie.ome.zarr") == 0
+    for outputs in ("-o movie.ome.zarr", "-o a.fits --table movie.ome.zarr/.zattrs"):
+        assert srhyper(f"movie.ome.zarr {outputs} --overwrite") == 1
+        assert "also an input" in capsys.readouterr().err

@@ -26,7 +26,8 @@ CORRECTION_HELP = {
 STOP_SIGNALS = ("SIGTERM", "SIGHUP")
 PSF_HELP = (
     "none, gaussian:FWHM, airy:FWHM, moffat:FWHM[,BETA], disk:RADIUS, "
-    "microscope:WAVELENGTH_NM,NA[,PIXEL_UM], telescope:WAVELENGTH_NM,DIAMETER_M[,PIXEL_ARCSEC], "
+    "microscope:WAVELENGTH_NM,NA[,PIXEL_UM] (460/520 for a wavelength per channel, auto for the "
+    "file's), telescope:WAVELENGTH_NM,DIAMETER_M[,PIXEL_ARCSEC], "
     "stars, likelihood, or a FITS or TIFF file (default: none, the sensor pixel only)"
 )
 
@@ -74,6 +75,12 @@ def make_parser() -> Parser:
     add("--dark", type=Path, metavar="PATH", help="an image to subtract, or a folder or cube")
     add("--flat", type=Path, metavar="PATH", help="an image to divide by, or a folder or cube")
     add("--flat-dark", type=Path, metavar="PATH", help="the dark or bias of the flats")
+
+    add = parser.add_argument_group("batch").add_argument
+    add(
+        "--batch", action="store_true", help="a result per file, position or well, in folder OUTPUT"
+    )
+    add("--format", metavar="ENDING", help="of a batch's results: ome.tif, ome.zarr or fits")
 
     add = parser.add_argument_group("reconstruction").add_argument
     add("--factor", type=int, metavar="L", help=f"1 to {MAX_FACTOR} (default: {Settings.factor})")
@@ -132,26 +139,50 @@ def _exiting_on_signals() -> Iterator[None]:
         handle(signal.SIG_DFL)
 
 
+def make_plan_parser() -> Parser:
+    parser = Parser(
+        prog="srhyper-plan",
+        description="Say whether a widefield microscope gains from shifted frames, and how to "
+        "move its stage.",
+    )
+    add = parser.add_argument
+    add("--wavelength", type=float, required=True, metavar="NM", help="the shortest emission")
+    add("--aperture", type=float, required=True, metavar="NA", help="the numerical aperture")
+    add("--pixel-size", type=float, required=True, metavar="UM", help="in the specimen")
+    add("-o", "--output", type=Path, metavar="CSV", help="save the steps, for srhyper --shifts")
+    return parser
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
+    """Run `srhyper`, and return its exit status."""
+    return _exit_status(make_parser(), arguments, "run")
+
+
+def plan(arguments: Sequence[str] | None = None) -> int:
+    """Run `srhyper-plan`, and return its exit status."""
+    return _exit_status(make_plan_parser(), arguments, "plan")
+
+
+def _exit_status(parser: Parser, arguments: Sequence[str] | None, action: str) -> int:
+    """`action` names a function of `command`."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = vars(make_parser().parse_intermixed_args(arguments))
+    options = vars(parser.parse_intermixed_args(arguments))
     try:
-        from napari_srhyper.command import run
+        import napari_srhyper.command as command
 
         with _exiting_on_signals(), warnings.catch_warnings():
             # Many cameras write header cards that astropy warns of, at length, and then reads.
             warnings.filterwarnings("ignore", module="astropy")
             # Readers log what they cannot parse. What matters of that is raised as an error.
             logging.basicConfig(handlers=[logging.NullHandler()])
-            run(options)
+            getattr(command, action)(options)
     except (InputError, OSError, MemoryError) as error:
         message = " ".join(str(error).splitlines()) or "Out of memory. Lower the factor."
-        print(f"srhyper: error: {message}", file=sys.stderr)
+        print(f"{parser.prog}: error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("srhyper: cancelled", file=sys.stderr)
+        print(f"{parser.prog}: cancelled", file=sys.stderr)
         return 130
     return 0
 

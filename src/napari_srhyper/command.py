@@ -1,13 +1,16 @@
-"""What the `srhyper` command does with its options."""
+"""What the `srhyper` and `srhyper-plan` commands do with their options."""
 
 from contextlib import closing
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.batch import Batch
+from napari_srhyper.io.batch_records import FAILED, SUMMARY
 from napari_srhyper.io.files import format_of, is_folder, require_writable
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.psf_file import read_psf
@@ -16,18 +19,21 @@ from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
 from napari_srhyper.io.sidecars import sidecars_of
+from napari_srhyper.io.stage_plan import plan_acquisition
 from napari_srhyper.io.tables import save_table
 from napari_srhyper.io.units import convert
 from napari_srhyper.io.write import check_output, write
 from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
 from napari_srhyper.pipeline.settings import MEASURED_PSFS, Settings
-from napari_srhyper.pipeline.tasks import Steps
+from napari_srhyper.pipeline.tasks import Steps, T
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.optics import MicroscopePSF
 from napari_srhyper.stacks.run import output_bytes, stack_steps
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 Options = dict[str, Any]
+#: Settings whose text may need the frames, for their pixel size.
+STACK_DEPENDENT = ("psf", "output_psf", "shifts")
 FORMULAS: dict[str, Any] = {
     "gaussian": GaussianPSF,
     "airy": AiryPSF,
@@ -43,10 +49,57 @@ OPTICS: dict[str, tuple[Any, str, str]] = {
 
 def run(options: Options) -> None:
     """`options` holds only what was given on the command line."""
+    if "batch" in options:
+        _run_batch(options)
+    elif "format" in options:
+        raise InputError("--format is for a --batch. A single output's name gives its format.")
+    else:
+        _run_one(options)
+
+
+def plan(options: Options) -> None:
+    made = plan_acquisition(
+        wavelength_nm=options["wavelength"],
+        numerical_aperture=options["aperture"],
+        pixel_size_um=options["pixel_size"],
+    )
+    if (output := options["output"]) and output.exists():
+        raise InputError(f"{output} exists. Choose another name.")
+    print(made.summary())
+    if made.factor > 1:
+        print("", _aligned(made.table), sep="\n")
+        if output:
+            made.save(output)
+            print(f"Wrote {output}")
+
+
+def _run_batch(options: Options) -> None:
+    if alone := sorted(options.keys() & {"table", "save_settings", "position"}):
+        raise InputError(
+            f"--{alone[0].replace('_', '-')} is for one result. Leave it out of a batch."
+        )
+    batch = Batch(
+        options["output"],
+        _choices(options),
+        _reading(options),
+        options.get("format"),
+        "flux" in options,
+        "overwrite" in options,
+        partial(_completed, options),
+    )
+    rows = _with_progress_bar(batch.steps(options["inputs"]))
+    for row in rows:
+        print(f"{row.output}: {row.status}.", *filter(None, (row.summary, row.notes)))
+    print(f"Wrote {batch.folder / SUMMARY}")
+    if failed := sum(row.status == FAILED for row in rows):
+        raise InputError(f"{failed} of {len(rows)} inputs failed. See {batch.folder / SUMMARY}.")
+
+
+def _run_one(options: Options) -> None:
     output, flux = options["output"], "flux" in options
     _protect_files(options)
     stack = _reading(options).read(options["inputs"], options.get("position"))
-    settings, frame_axis, window = _settings(options, stack)
+    settings, frame_axis, window = _completed(options, _choices(options), stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
     size = output_bytes(layout, settings) * max(len(stack.detectors), 1)
@@ -105,27 +158,33 @@ def _reading(options: Options) -> Reading:
     return Reading(**{f.name: options[f.name] for f in fields(Reading) if f.name in options})
 
 
-def _settings(options: Options, stack: Stack) -> SavedSettings:
+def _choices(options: Options) -> SavedSettings:
+    """All that can be settled without the frames."""
     saved = (
         load_settings(options["settings"]) if "settings" in options else SavedSettings(Settings())
     )
-    given = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
     if {"psf_pixel_size", "psf_includes_pixel"} & set(options) and not format_of(
-        given.get("psf", "")
+        options.get("psf", "")
     ):
         raise InputError("--psf-pixel-size and --psf-includes-pixel need a file after --psf.")
+    names = {field.name for field in fields(Settings)} - set(STACK_DEPENDENT)
+    # No file holds the residuals, and they are as large as the input.
+    return SavedSettings(
+        replace(saved.settings, residuals=False, **{k: options[k] for k in names & set(options)}),
+        options.get("frame_axis", saved.frame_axis),
+        options.get("window", saved.window),
+    )
+
+
+def _completed(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
+    given = {name: options[name] for name in STACK_DEPENDENT if name in options}
     for name in given.keys() & {"psf", "output_psf"}:
         given[name] = _psf(given[name], stack, options if name == "psf" else {})
     if given.get("shifts") == "estimate":
         given["shifts"] = None
     elif given.get("shifts", "grid") != "grid":
         given["shifts"] = load_shifts(given["shifts"], stack)
-    # No file holds the residuals, and they are as large as the input.
-    return SavedSettings(
-        replace(saved.settings, residuals=False, **given),
-        options.get("frame_axis", saved.frame_axis),
-        options.get("window", saved.window),
-    )
+    return choices._replace(settings=replace(choices.settings, **given))
 
 
 def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
@@ -136,6 +195,8 @@ def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
         return None if text == "none" else text
     kind, _, rest = text.lower().partition(":")
     try:
+        if kind == "microscope" and ("/" in rest or rest.startswith("auto,")):
+            return _per_channel(*rest.split(","))
         numbers = [float(number) for number in rest.split(",")]
         return _from_optics(kind, stack, *numbers) if kind in OPTICS else FORMULAS[kind](*numbers)
     except InputError:
@@ -144,6 +205,11 @@ def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
         raise InputError(
             f"{text!r} is not a PSF. Use a form such as gaussian:1.2, or see --help."
         ) from error
+
+
+def _per_channel(wavelengths: str, aperture: str, pixel: str | None = None) -> PSF:
+    given = None if wavelengths == "auto" else tuple(map(float, wavelengths.split("/")))
+    return MicroscopePSF(float(aperture), given, None if pixel is None else float(pixel))
 
 
 def _from_optics(
@@ -156,7 +222,7 @@ def _from_optics(
     return make(wavelength_nm=wavelength, **{aperture_name: aperture, f"pixel_size_{unit}": pixel})
 
 
-def _with_progress_bar(steps: Steps[StackResult]) -> StackResult:
+def _with_progress_bar(steps: Steps[T]) -> T:
     shape = "{percentage:3.0f}%|{bar:20}| {elapsed} {desc}"
     with closing(steps), tqdm(total=1, bar_format=shape, leave=False, disable=None) as bar:
         while True:

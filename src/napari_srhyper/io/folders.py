@@ -35,15 +35,18 @@ def frames_in(folder: Path) -> tuple[list[Path], list[Path]]:
             f"{folder}: The folder holds no image or video file. For a folder of folders, run a "
             "batch."
         )
-    frames = of_commonest_format(images)
+    frames = of_commonest_format(without_previews(images))
     return frames, sorted(set(images) - set(frames))
 
 
+def without_previews(images: list[Path]) -> list[Path]:
+    """A JPEG whose name starts as another image's does is its preview."""
+    stems = tuple(path.name.rsplit(".", 1)[0] for path in images if format_of(path) != "JPEG")
+    return [path for path in images if format_of(path) != "JPEG" or not path.name.startswith(stems)]
+
+
 def of_commonest_format(images: list[Path]) -> list[Path]:
-    """A JPEG whose name starts as another image's does is its preview, and does not count."""
-    originals = tuple(path.name.rsplit(".", 1)[0] for path in images if format_of(path) != "JPEG")
     by_format = defaultdict(list)
     for path in images:
-        if (kind := format_of(path)) != "JPEG" or not path.name.startswith(originals):
-            by_format[kind].append(path)
+        by_format[format_of(path)].append(path)
     return max((by_format[kind] for kind in READ_SUFFIXES), key=len)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 #: Stacks up to this size are read at once. Larger ones stay in their files.
 EAGER_BYTES = 2**27
+_FILE_FIELDS = ("dark", "flat", "flat_dark", "mask")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,26 @@ class Reading:
     #: An image that is not zero at bad pixels. It adds to the frames' own mask.
     mask: PathLike | None = None
     ignore_wcs: bool = False
+
+    @property
+    def files(self) -> list[Path]:
+        """The files and folders of the calibration."""
+        return [path for name in _FILE_FIELDS for path in as_list(getattr(self, name) or ())]
+
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        """All but where the files lie."""
+        given = tuple(getattr(self, name) is not None for name in _FILE_FIELDS)
+        return self.extension, self.mask_bits, self.ignore_wcs, given
+
+    def absolute(self) -> Reading:
+        paths: dict[str, Any] = {
+            name: [path.absolute() for path in as_list(given)]
+            for name in _FILE_FIELDS
+            if (given := getattr(self, name)) is not None
+        }
+        paths["mask"] = self.mask and Path(self.mask).absolute()
+        return replace(self, **paths)
 
     def read(self, paths: Paths, position: int | str | None = None) -> Stack:
         series = open_series(paths, self.extension, self.mask_bits)

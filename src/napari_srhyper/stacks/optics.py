@@ -14,6 +14,8 @@ from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 #: No objective passes light shorter than this, in nm. A smaller number is in another unit.
 SHORTEST_WAVELENGTH = 100
+#: The aperture cannot exceed the refractive index of the immersion medium.
+LARGEST_APERTURE = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class MicroscopePSF(PSF):
 
     def __post_init__(self) -> None:
         require_positive(aperture=self.numerical_aperture)
+        if self.numerical_aperture > LARGEST_APERTURE:
+            raise InputError(
+                f"No objective has a numerical aperture of {self.numerical_aperture:g}. Give the "
+                "number after the magnification, such as 0.8 for 20x/0.8."
+            )
         if self.pixel_size_um is not None:
             require_positive(pixel_size=self.pixel_size_um)
         if isinstance(self.wavelength_nm, list | np.ndarray):  # a PSF must be hashable
