@@ -16,6 +16,9 @@ contributions:
     - id: napari-srhyper.write_tiff
       title: Save a reconstruction as OME-TIFF
       python_name: napari_srhyper.plugin.writer:write_layers
+    - id: napari-srhyper.write_zarr
+      title: Save a reconstruction as OME-Zarr
+      python_name: napari_srhyper.plugin.writer:write_layers
     - id: napari-srhyper.microscopy
       title: Simulate a microscopy burst
       python_name: napari_srhyper.plugin.samples:microscopy_burst
@@ -43,6 +46,29 @@ contributions:
         - "*.tiff"
         - "*.btf"
         - "*.png"
+        - "*.companion.ome"
+        - "*.czi"
+        - "*.nd2"
+        - "*.lif"
+        - "*.zarr"
+        - "*.ser"
+        - "*.avi"
+        - "*.mp4"
+        - "*.m4v"
+        - "*.mov"
+        - "*.jpg"
+        - "*.jpeg"
+        - "*.dng"
+        - "*.cr2"
+        - "*.cr3"
+        - "*.nef"
+        - "*.nrw"
+        - "*.arw"
+        - "*.orf"
+        - "*.rw2"
+        - "*.pef"
+        - "*.raf"
+        - "*.srw"
   # napari asks for its own writers by the prefix "napari", which ours share, and takes the one
   # that names the fewest layer types. The second type is there so that it never takes ours.
   writers:
@@ -54,6 +80,10 @@ contributions:
       display_name: OME-TIFF
       layer_types: [image+, "tracks?"]
       filename_extensions: [.ome.tif, .ome.tiff, .tif, .tiff]
+    - command: napari-srhyper.write_zarr
+      display_name: OME-Zarr
+      layer_types: [image+, "tracks?"]
+      filename_extensions: [.ome.zarr]
   sample_data:
     - command: napari-srhyper.microscopy
       key: microscopy

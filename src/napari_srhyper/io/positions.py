@@ -1,5 +1,6 @@
 """Stage positions, wells and series: apart, or along one axis if they are alike."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -25,23 +26,31 @@ def positions_of(series: Sequence[Stack]) -> dict[str, Stack]:
     }
 
 
-def are_alike(series: Sequence[Stack]) -> bool:
-    """Whether one calibration is true of them all. Their time steps may differ by jitter."""
-    return len({_traits(stack) for stack in series}) == 1
+def alike_sets(series: Sequence[Stack]) -> list[Stack]:
+    """As few stacks as hold the unread `series`. Those of one calibration share an axis "R"."""
+    if len(series) == 1:
+        return list(series)
+    groups = defaultdict(list)
+    for part in positions_of(series).values():
+        groups[_traits(part)].append(part)
+    return [_along_one_axis(parts) if parts[1:] else parts[0] for parts in groups.values()]
 
 
 def together(series: Sequence[Stack]) -> Stack:
-    """The unread `series` as one stack, along a first axis "R" if there are several."""
-    if len(series) == 1:
-        return series[0]
-    parts = positions_of(series)
-    if not are_alike(list(parts.values())):
+    """The unread `series` as one stack."""
+    stack, *others = alike_sets(series)
+    if others:
         raise InputError(
-            f"{series[0].name}: Its positions or series differ in size, pixel size or channels. "
-            f"Run them as a batch, or choose one with the position option: {_listed(parts)}."
+            f"{stack.name}: Its positions or series differ in size, pixel size or channels. Run "
+            f"them as a batch, or choose one with the position option: "
+            f"{_listed(positions_of(series))}."
         )
-    stack = stacked(list(parts.values()), {"R": len(parts)})
-    return replace(stack, name=series[0].name, position_names=tuple(parts))
+    return stack
+
+
+def _along_one_axis(parts: list[Stack]) -> Stack:
+    names = tuple(name for part in parts for name in part.position_names)
+    return replace(stacked(parts, {"R": len(parts)}), name=parts[0].name, position_names=names)
 
 
 def one_position(series: Sequence[Stack], choice: int | str) -> Stack:

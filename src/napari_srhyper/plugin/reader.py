@@ -1,25 +1,34 @@
 """napari's reader hook: files as calibrated layers, one for each channel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.types import LayerData
 
-from napari_srhyper.io.files import format_of, legible
-from napari_srhyper.io.read import read
+from napari_srhyper.io.files import format_of, is_folder, legible
+from napari_srhyper.io.positions import alike_sets
+from napari_srhyper.io.read import Reading
+from napari_srhyper.io.sources import open_series
 from napari_srhyper.plugin.metadata import OPENED
-from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
+from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of, names_of, wavelengths_of
+from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Stack
 
-CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+#: More channels than this cannot be told apart by colour, so they get a slider.
+MOST_CHANNEL_LAYERS = 6
+#: How many planes set the contrast, of a stack in memory and of one that must be read.
+PLANES_IN_MEMORY, PLANES_ON_DISK = 64, 9
+#: Of each, about this many pixels along a side.
+CONTRAST_SIDE = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Opened:
     """What a layer cannot hold of its files: masks, variances, sky positions and notes."""
 
+    #: The files for which `read` gives `stack`. None do if it is one of several that differ.
     paths: tuple[str, ...]
     stack: Stack
     #: The array that the layer was given, to tell whether it still shows the files.
@@ -29,27 +38,48 @@ class Opened:
 
     @property
     def channel_name(self) -> str:
-        names = self.stack.channel_names
-        return names[self.channel or 0] if names else f"C{self.channel}"
+        name = names_of(self.stack)[self.channel or 0]
+        return f"C{name}" if name.isdigit() else name
+
+    @property
+    def wavelength(self) -> float | None:
+        is_one = self.channel is not None or self.stack.channel_count == 1
+        return wavelengths_of(self.stack)[self.channel or 0] if is_one else None
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     first = Path(path[0] if isinstance(path, list) else path)
-    names = first.iterdir() if first.is_dir() else [first]
+    names = first.iterdir() if is_folder(first) else [first]
     return read_layers if any(map(format_of, names)) else None
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
+    """Positions get a slider. Those that differ in size or calibration get their own layers."""
     paths = tuple(str(Path(p).absolute()) for p in (path if isinstance(path, list) else [path]))
-    stack = read(paths)
     name = legible(Path(paths[0]).name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    axis = stack.axes.find("C")
-    if axis < 0 or not 1 < stack.shape[axis] <= len(CHANNEL_COLOURS):
-        return [_layer(Opened(paths, stack, stack.data), name=name)]
+    stacks = list(map(Reading().load, alike_sets(open_series(paths))))
+    if len(stacks) == 1:
+        return _layers(stacks[0], paths, name)
+    return [
+        layer
+        for stack in stacks
+        for layer in _layers(stack, (), f"{', '.join(stack.position_names[:3])} of {name}")
+    ]
+
+
+def _layers(stack: Stack, paths: tuple[str, ...], name: str) -> list[LayerData]:
+    if "S" in stack.axes[:-1] and "C" not in stack.axes and stack.channel_count == len(COLOURS):
+        # napari shows RGB only along the last axis.
+        stack = replace(stack, axes=stack.axes.replace("S", "C"), channel_names=COLOURS)
+    named = {colour: colormap for colormap, colour in NAMED_COLOURS.items()}
+    colormaps = [named.get(colour, colour) for colour in colours_of(stack)]
+    if (axis := stack.axes.find("C")) < 0 or not 1 < len(colormaps) <= MOST_CHANNEL_LAYERS:
+        look = {"colormap": colormaps[0]} if len(colormaps) == 1 else {}
+        return [_layer(Opened(paths, stack, stack.data), name=name, **look)]
     layers = []
-    for channel, colour in enumerate(CHANNEL_COLOURS[: stack.shape[axis]]):
+    for channel, colormap in enumerate(colormaps):
         opened = Opened(paths, stack, stack.data[*[slice(None)] * axis, channel], channel)
-        look = {"colormap": colour, "blending": "additive" if channel else "translucent_no_depth"}
+        look = {"colormap": colormap, "blending": "additive" if channel else "translucent_no_depth"}
         layers.append(_layer(opened, name=f"{opened.channel_name}: {name}", **look))
     return layers
 
@@ -67,16 +97,22 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
         "axis_labels": [
             AXIS_NAMES[stack.axes[axis]].replace("unnamed", f"axis {axis}") for axis in axes
         ],
-        "contrast_limits": contrast_of(opened.data[(0,) * (len(axes) - 2)]),
+        "contrast_limits": contrast_of(opened.data),
         "metadata": {OPENED: opened},
     }
     return opened.data, options, "image"
 
 
-def contrast_of(plane: Any) -> tuple[float, float] | None:
-    """Limits that a few bright stars or hot pixels do not set."""
-    step = max(max(plane.shape) // 1024, 1)
-    values = np.asarray(plane)[::step, ::step]
-    values = values[np.isfinite(values)].astype(float)
-    low, high = np.percentile(values, (0.1, 99.9)) if values.size else (0, 0)
-    return (low, high) if low < high else None
+def contrast_of(data: Any) -> tuple[float, float] | None:
+    """Limits that suit the brightest plane, and that a few stars or hot pixels do not set."""
+    is_rgb = data.ndim > 2 and data.shape[-1] == len(COLOURS)
+    count = PLANES_IN_MEMORY if isinstance(data, np.ndarray) else PLANES_ON_DISK
+    # Planes along the diagonal cover each axis evenly.
+    places = np.outer((np.arange(count) + 0.5) / count, data.shape[: -2 - is_rgb]).astype(int)
+    limits = []
+    for place in sorted(set(map(tuple, places.tolist()))):
+        plane = np.asarray(data[place])
+        step = max(max(plane.shape) // CONTRAST_SIDE, 1)
+        if (values := plane[::step, ::step][np.isfinite(plane[::step, ::step])]).size:
+            limits += np.percentile(values.astype(float), (0.1, 99.9)).tolist()
+    return (min(limits), max(limits)) if len(set(limits)) > 1 else None

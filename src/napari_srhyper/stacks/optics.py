@@ -59,8 +59,11 @@ class MicroscopePSF(PSF):
         return () if given is None else tuple(given) if isinstance(given, Sequence) else (given,)
 
     def otf(self, fy: np.ndarray, fx: np.ndarray) -> np.ndarray:
-        """For plain frames, which have one channel and state nothing."""
-        return self.for_channel(Stack(np.zeros((1, 1)), name="The array"), 0).otf(fy, fx)
+        return self.for_plain_frames().otf(fy, fx)
+
+    def for_plain_frames(self) -> AiryPSF:
+        """For an array, which has one channel and states nothing."""
+        return self.for_channel(Stack(np.zeros((1, 1)), name="The array"), 0)
 
     def for_channel(self, stack: Stack, channel: int) -> AiryPSF:
         return AiryPSF.from_microscope(

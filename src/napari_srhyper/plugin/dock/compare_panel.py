@@ -12,10 +12,10 @@ from qtpy.QtWidgets import QWidget
 
 from napari_srhyper.plugin.dock import plots
 from napari_srhyper.plugin.dock.controls import Choice, Form, button, column, row
+from napari_srhyper.plugin.layers.comparable import Comparable
 from napari_srhyper.plugin.layers.compare import Blink, Comparison, SideBySide, Split
 from napari_srhyper.plugin.layers.drawing import last_drawn, start_drawing
 from napari_srhyper.plugin.layers.profile import line_profile
-from napari_srhyper.plugin.metadata import TEMPORARY
 
 BLINK_MILLISECONDS = 600
 LEGEND_LETTERS = 40
@@ -29,11 +29,12 @@ class ComparePanel(QWidget):
         super().__init__()
         self._viewer = viewer
         self.comparison: Comparison | None = None
+        self._comparable = Comparable(viewer)
         self._timer = QTimer(self)
         self._timer.setInterval(BLINK_MILLISECONDS)
         self._timer.timeout.connect(self._blink)
         form = Form(label_width=45)
-        self.left = form.add("Left", Choice(), "Any image layer")
+        self.left = form.add("Left", Choice(), "Any image layer. Its other channels come with it.")
         self.right = form.add("Right", Choice(), "Any image layer. All take its contrast.")
         self.third = form.add("Also", Choice(), "A third image, for side by side and the profile")
         form.changed.connect(self._follow_choice)
@@ -70,11 +71,8 @@ class ComparePanel(QWidget):
         layers = self._viewer.layers
         if self.comparison and not all(layer in layers for layer in self.comparison.needed):
             self.leave()
-        images = [
-            (layer.name, layer)
-            for layer in reversed(layers)
-            if isinstance(layer, Image) and TEMPORARY not in layer.metadata
-        ]
+        self._comparable.follow_layers()
+        images = [(layer.name, layer) for layer in self._comparable.images]
         self.left.offer(images)
         self.right.offer(images)
         self.third.offer([("None", None), *images])
@@ -85,6 +83,7 @@ class ComparePanel(QWidget):
 
     def choose(self, left: Image | None, right: Image | None, third: Image | None) -> None:
         self.leave()
+        left = left or self._comparable.spare_baseline(right)
         for field, layer in ((self.left, left), (self.right, right), (self.third, third)):
             if layer in field.choices:
                 field.value = layer
@@ -109,7 +108,7 @@ class ComparePanel(QWidget):
             curves = [
                 (html.escape(layer.name[:LEGEND_LETTERS]), *line_profile(layer, ends, self._viewer))
                 for layer in self.chosen
-                if layer in self._viewer.layers
+                if layer in self._comparable.images
             ]
             units = self._viewer.layers.units
             plots.profiles(self.plot, curves, f"{units[-1]:~}" if units else "world units")
@@ -127,7 +126,8 @@ class ComparePanel(QWidget):
             self.complained.emit("Choose two different layers as 'Left' and 'Right'.")
             return
         third = self.chosen[2:] if mode is SideBySide else []
-        self.enter(partial(mode, self._viewer, [left, *third, right]))
+        groups = self._comparable.with_all_channels([left, *third, right])
+        self.enter(partial(mode, self._viewer, groups))
 
     def _follow_choice(self) -> None:
         if self.mode is not None:

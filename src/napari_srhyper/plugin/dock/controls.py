@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, FileEdit, LineEdit
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import (
@@ -118,10 +119,11 @@ class Number(LineEdit):
 
 
 class File(FileEdit):
-    """A file to read."""
+    """A file to read, or without `patterns` a folder."""
 
-    def __init__(self, patterns: str) -> None:
-        super().__init__(filter=patterns, nullable=True)
+    def __init__(self, patterns: str | None = None) -> None:
+        mode = FileDialogMode.EXISTING_FILE if patterns else FileDialogMode.EXISTING_DIRECTORY
+        super().__init__(mode=mode, filter=patterns, nullable=True)
         self.choose_btn.text = "..."
         self.line_edit.min_width = 60
 

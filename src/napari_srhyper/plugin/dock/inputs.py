@@ -7,13 +7,14 @@ from napari.components import ViewerModel
 from napari.layers import Labels
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.read import Reading
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.plugin.dock.controls import Choice, Form
 from napari_srhyper.plugin.dock.option_forms import NO_WCS
 from napari_srhyper.plugin.dock.psf_form import LAYER
 from napari_srhyper.plugin.dock.settings_form import SettingsForm
-from napari_srhyper.plugin.layers.layer_stack import outline
+from napari_srhyper.plugin.layers.layer_stack import files_of, outline
 from napari_srhyper.plugin.layers.preview import Region
 from napari_srhyper.plugin.layers.request import (
     Edit,
@@ -90,13 +91,14 @@ class Inputs(Form):
         self.settings.put(choices.settings)
         self.settings.frames.window_length.put(choices.window)
 
-    def get(self) -> SavedSettings:
+    def get(self, for_any_file: bool = False) -> SavedSettings:
         axis, stack = self.frame_axis.value, self._stack
         if len(self.frame_axis.choices) < 2:
             axis = None
         elif axis is not None and stack is not None and stack.axes.count(stack.axes[axis]) == 1:
             axis = stack.axes[axis]  # a letter also fits the file's order of axes
-        return SavedSettings(self.settings.get(), axis, self.settings.frames.window_length.get(int))
+        window = self.settings.frames.window_length.get(int)
+        return SavedSettings(self.settings.get(for_any_file), axis, window)
 
     def chosen(self) -> Source:
         if self.source.value is None:
@@ -124,6 +126,26 @@ class Inputs(Form):
         if self.settings.motion.shifts.value == NO_WCS:
             edits["ignoring the WCS"] = Stack.without_wcs
         return edits
+
+    def reading(self) -> Reading:
+        """`edits` for a batch, which takes only what is in files."""
+        frames = self.settings.frames
+        layers = {name: field.value for name, field in frames.companions.items()}
+        files: dict[str, Any] = {}
+        for name, layer in (layers | {"mask": frames.bad_pixels.value}).items():
+            if layer is None:
+                continue
+            if name in ("mask", "variance") or not (paths := files_of(Source((layer,)))):
+                raise InputError(
+                    f"A batch cannot use the layer {layer.name!r} as its {name}. It takes only "
+                    "darks and flats that the Super-resolution reader opened. Choose None under "
+                    "Options > Frames."
+                )
+            files[name.replace(" ", "_")] = paths
+        ignore_wcs = self.settings.motion.shifts.value == NO_WCS
+        return Reading(
+            mask_bits=frames.mask_bits.value.strip() or None, ignore_wcs=ignore_wcs, **files
+        )
 
     def _follow_roles(self) -> None:
         """A layer that has become the dark, say, is no longer a frame."""
@@ -156,6 +178,7 @@ class Inputs(Form):
         with suppress(InputError):  # it is reported when Reconstruct is pressed
             stack = source and outline(source)
         self._stack = stack
+        self.settings.psf.set_channels(stack)
         if not stack or not before or (stack.scale, stack.units) != (before.scale, before.units):
             self.settings.psf.set_frames(stack)
         if stack and before and (stack.axes, stack.shape) == (before.axes, before.shape):

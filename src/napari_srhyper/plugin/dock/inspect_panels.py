@@ -12,6 +12,7 @@ from napari_srhyper.pipeline.result import Result
 from napari_srhyper.plugin.dock import plots
 from napari_srhyper.plugin.dock.controls import Choice, Form, button, column, row, sentence
 from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.comparable import BASELINES
 
 THUMBNAIL_SIDE = 48
 THUMBNAIL_INPUT_PIXELS = 8
@@ -77,11 +78,25 @@ class LayersPanel(Form):
                 parts.REJECTED: "Rings on the outliers of the frame under the result",
             }.items()
         }
+        self._offers_baselines = False
+        tips = {
+            parts.HOLD: "One frame, enlarged, to see what was gained",
+            parts.G_SUM: "All frames' pixels, each at its nearest place, with nothing restored",
+        }
+        for kind in BASELINES:
+            self.boxes[kind] = self.add(
+                kind.capitalize(), CheckBox(), tips[kind], lambda: self._offers_baselines
+            )
         for kind, box in self.boxes.items():
             box.changed.connect(lambda shown, kind=kind: self.toggled.emit(kind, shown))
+
+    def offer_baselines(self, offered: bool) -> None:
+        """Only a run of several channels comes without them."""
+        self._offers_baselines = offered
+        self.refresh()
 
     def show_state(self, shown: set[str], missing: set[str]) -> None:
         for kind, box in self.boxes.items():
             with box.changed.blocked():
-                box.value = kind in shown
+                box.value = kind in shown and (self._offers_baselines or kind not in BASELINES)
             box.text = "Run again, and show" if kind in missing else "Show"

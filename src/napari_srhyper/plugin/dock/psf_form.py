@@ -1,5 +1,6 @@
 """The fields that describe the optical blur."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.layers.geometry import full_resolution
 from napari_srhyper.plugin.layers.layer_stack import outline
 from napari_srhyper.plugin.layers.sources import Source
+from napari_srhyper.stacks.channels import names_of, wavelengths_of
+from napari_srhyper.stacks.optics import MicroscopePSF
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 NONE, MICROSCOPE, TELESCOPE = (
@@ -33,6 +36,8 @@ class PsfForm(Form):
         super().__init__()
         self._frames: Stack | None = None
         self._loaded: Any = None
+        self._stated_size = ""
+        self._stated_wavelengths: tuple[float, ...] = ()
         self.kind = self.add(
             "PSF",
             Choice.of(*KINDS),
@@ -48,7 +53,10 @@ class PsfForm(Form):
         tip = "No unit. Smaller values have wider wings."
         self.beta = add("Moffat beta", Number(MoffatPSF.beta), tip, MOFFAT)
         self.radius = add("Radius (input px)", Number(1), "Radius of the blur circle", DISK)
-        tip = "The middle of the emission or filter band"
+        tip = (
+            "The middle of the emission or filter band. For a microscope's channels, enter one "
+            "each, such as 460, 520, or leave it empty to take those of the file."
+        )
         self.wavelength = add("Wavelength (nm)", Number(), tip, MICROSCOPE, TELESCOPE)
         tip = "No unit. It is printed on the objective."
         self.aperture = add("Numerical aperture", Number(), tip, MICROSCOPE)
@@ -89,10 +97,24 @@ class PsfForm(Form):
             field.put(
                 convert(frames.pixel_size[1], unit, wanted) if frames and unit in units else None
             )
+        self._stated_size = self.micrometres.value
+
+    def set_channels(self, frames: Stack | None) -> None:
+        """Show the wavelengths that the frames state, or else the channels that need one."""
+        stated = wavelengths_of(frames) if frames else (None,)
+        self._stated_wavelengths = tuple(filter(None, stated)) if all(stated) else ()
+        hint = f"for {', '.join(names_of(frames))}" if frames and len(stated) > 1 else ""
+        hint = f"{_listed(self._stated_wavelengths)} (file)" if all(stated) else hint
+        self.wavelength.native.setPlaceholderText(hint)
 
     def put(self, psf: Any) -> None:
         kinds = [kind for kind, cls in _CLASSES.items() if type(psf) is cls]
-        if psf is None or isinstance(psf, str):
+        if isinstance(psf, MicroscopePSF):
+            kinds, self.wavelength.value = [MICROSCOPE], _listed(psf.wavelengths)
+            self.aperture.put(psf.numerical_aperture)
+            self.micrometres.put(psf.pixel_size_um)
+            self.micrometres.value = self.micrometres.value or self._stated_size
+        elif psf is None or isinstance(psf, str):
             kinds = [kind for kind, value in _PLAIN.items() if value == psf]
         elif kinds:
             for name, value in vars(psf).items():
@@ -107,11 +129,10 @@ class PsfForm(Form):
             names = _CLASSES[kind].__dataclass_fields__
             return _CLASSES[kind](*(getattr(self, name).get() for name in names))
         if kind == MICROSCOPE:
-            return AiryPSF.from_microscope(
-                wavelength_nm=self.wavelength.get(),
-                numerical_aperture=self.aperture.get(),
-                pixel_size_um=self.micrometres.get(),
-            )
+            wavelengths = self._typed_wavelengths() or self._stated_wavelengths
+            wavelengths = wavelengths or (self.wavelength.get(),)
+            psf = MicroscopePSF(self.aperture.get(), wavelengths, self.micrometres.get())
+            return psf if len(wavelengths) > 1 else psf.for_plain_frames()
         if kind == TELESCOPE:
             return AiryPSF.from_telescope(
                 wavelength_nm=self.wavelength.get(),
@@ -130,6 +151,24 @@ class PsfForm(Form):
             self._from_layer(self.layer.value) if kind == LAYER else _PLAIN.get(kind, self._loaded)
         )
 
+    def microscope_for_any_file(self) -> MicroscopePSF:
+        """Leaves the wavelengths and the pixel size to each file, unless they were typed."""
+        size = self.micrometres
+        is_typed = size.value.strip() and (
+            size.value != self._stated_size or size.native.isModified()
+        )
+        wavelengths = self._typed_wavelengths() or None
+        return MicroscopePSF(self.aperture.get(), wavelengths, size.get() if is_typed else None)
+
+    def _typed_wavelengths(self) -> tuple[float, ...]:
+        try:
+            return tuple(map(float, re.findall(r"[^\s,;/]+", self.wavelength.value)))
+        except ValueError as error:
+            raise InputError(
+                f"Enter numbers, such as 460, 520, for {self.wavelength.label!r}, not "
+                f"{self.wavelength.value!r}."
+            ) from error
+
     def _from_layer(self, layer: Image | None) -> Any:
         from napari_srhyper.model.sampled_psf import SampledPSF
 
@@ -144,3 +183,7 @@ class PsfForm(Form):
                 )
             size = convert(own.pixel_size[1], own.unit, frames.unit) / frames.pixel_size[1]
         return SampledPSF(np.asarray(full_resolution(layer)), size, self.includes_pixel.value)
+
+
+def _listed(wavelengths: tuple[float, ...]) -> str:
+    return ", ".join(f"{wavelength:g}" for wavelength in wavelengths)

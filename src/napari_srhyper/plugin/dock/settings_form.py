@@ -18,7 +18,7 @@ from napari_srhyper.plugin.dock.option_forms import (
     MotionForm,
     OutputForm,
 )
-from napari_srhyper.plugin.dock.psf_form import LOADED, PsfForm
+from napari_srhyper.plugin.dock.psf_form import LOADED, MICROSCOPE, PsfForm
 
 
 @dataclass
@@ -94,8 +94,11 @@ class SettingsForm:
         for form in (self.frames, self.motion, self.model):
             form.refresh()
 
-    def get(self) -> Settings:
-        values = {name: binding.get() for name, binding in self._bindings.items()}
+    def get(self, for_any_file: bool = False) -> Settings:
+        readers = {name: binding.get for name, binding in self._bindings.items()}
+        if self.psf.kind.value == MICROSCOPE:  # its fields also change with the layer
+            readers["psf"] = self.psf.microscope_for_any_file if for_any_file else self.psf.get
+        values = {name: read() for name, read in readers.items()}
         values["refine"] &= values["shifts"] is not None  # its box is hidden
         return replace(self._loaded, **values)
 

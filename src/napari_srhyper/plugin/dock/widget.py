@@ -13,6 +13,7 @@ from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
 
 from napari_srhyper.pipeline.tasks import Progress, Steps, run_task
+from napari_srhyper.plugin.dock.batch_panel import BatchPanel
 from napari_srhyper.plugin.dock.controls import Fold, button, column, row
 from napari_srhyper.plugin.dock.inputs import Inputs
 from napari_srhyper.plugin.dock.job import Job
@@ -52,9 +53,11 @@ class SuperResolutionWidget(QScrollArea):
         self._progress_row.hide()
         self.preview = PreviewPanel(viewer, self.inputs, self.status)
         self.options = OptionsPanel(self.inputs, self.status)
+        self.batch = BatchPanel(self.inputs, self.status)
         self.folds = {
             "preview": Fold("Preview", "Try the settings on a small part", self.preview),
             "options": Fold("Options", "None of these is needed for a first result", self.options),
+            "batch": Fold("Batch", "Save a result for each file or well of a folder", self.batch),
         }
         self._results_row = row()
         settings = self.inputs.settings
@@ -75,6 +78,7 @@ class SuperResolutionWidget(QScrollArea):
 
         self.status.complained.connect(lambda: self.ensureVisible(0, 0))
         self.preview.wanted.connect(self.status.guard(self._reconstruct))
+        self.batch.wanted.connect(self._work)
         self.inputs.source.changed.connect(self._forget_complaint)
         self.options.described.connect(self.folds["options"].heading.setText)
         self.job.progressed.connect(self._show_progress)
@@ -160,11 +164,13 @@ class SuperResolutionWidget(QScrollArea):
         part = parts.part_of(active) if active in self.viewer.layers else None
         shown = self.results.run
         run = part.run if part else shown if shown in runs else runs[-1] if runs else None
+        self.results.layers.offer_baselines(run is not None and run.channel_axis is not None)
         if run is None or run is shown:
             self.results.run = run
             self.results.follow_layers()
         else:
             self.results.show_run(run)
+            self.results.plane.value = run.result.clearest
 
     def _forget_complaint(self) -> None:
         if not self.job.running:
@@ -208,7 +214,7 @@ class SuperResolutionWidget(QScrollArea):
         self._needed_layers = []
         self._progress_row.setVisible(busy)
         self.cancel.setEnabled(busy)
-        for control in (self.reconstruct, self.preview):
+        for control in (self.reconstruct, self.preview, self.batch):
             control.setEnabled(not busy)
         if "results" in vars(self):
             for control in self.results.starters:

@@ -23,25 +23,66 @@ OUTLINE = {"visible": True, "points": False, "line_color": "orange", "line_thick
 GRIP_SCREEN_PIXELS = 12
 
 
-class Comparison(ExitStack):
-    """Shows only `layers` among the images, named, and all with the look of the last one."""
+#: The channels of one image, or just one layer.
+Group = Sequence[Image]
 
-    def __init__(self, viewer: ViewerModel, layers: Sequence[Image]) -> None:
+
+class Comparison(ExitStack):
+    """Shows only `groups` among the images, named, and each channel as the last group shows it.
+
+    A layer that is not in the viewer is added for the time.
+    """
+
+    def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
         super().__init__()
-        self.viewer, self.layers = viewer, layers
+        self.viewer = viewer
         #: It cannot go on once one of these is removed.
-        self.needed = list(layers)
+        self.needed = [layer for group in groups for layer in group if layer in viewer.layers]
         self.callback(self._select, list(viewer.layers.selection))
         self.change(viewer.dims, ndisplay=2)
+        self.groups = [
+            [
+                layer if layer in viewer.layers else self.add_copy(layer, layer.name)
+                for layer in group
+            ]
+            for group in groups
+        ]
+        self.layers = [layer for group in self.groups for layer in group]
         for layer in viewer.layers:
             if isinstance(layer, Image):
-                self.change(layer, visible=layer in layers)
-        look = {name: getattr(layers[-1], name) for name in SHARED_LOOK}
-        for layer in layers:
-            self.keep(layer, "contrast_limits", "contrast_limits_range")
-            self.change(layer, opacity=1.0, blending="translucent", **look)
-            self.change(layer.name_overlay, visible=True)
-        self.enter_context(layers_linked(layers, SHARED_LOOK))
+                self.change(layer, visible=layer in self.layers)
+        for group in self.groups:
+            lowest = min(group, key=viewer.layers.index)
+            for layer, model in zip(group, self.groups[-1], strict=True):
+                look = {name: getattr(model, name) for name in SHARED_LOOK}
+                blending = "translucent" if layer is lowest else "additive"
+                self.keep(layer, "contrast_limits", "contrast_limits_range")
+                self.change(layer, opacity=1.0, blending=blending, **look)
+                self.change(layer.name_overlay, visible=True)
+        for channel in zip(*self.groups, strict=True):
+            self.enter_context(layers_linked(channel, SHARED_LOOK))
+
+    def add_copy(self, layer: Image, name: str, above: Image | None = None) -> Image:
+        """A view of `layer`, which lasts as long as the comparison."""
+        copy = Image(
+            full_resolution(layer),
+            name=name,
+            rgb=layer.rgb,
+            affine=to_world(layer),
+            units=layer.units,
+            axis_labels=layer.axis_labels,
+            metadata={TEMPORARY: True},
+            **{name: getattr(layer, name) for name in SHARED_LOOK},
+        )
+        layers = self.viewer.layers
+        layers.insert(len(layers) if above is None else layers.index(above) + 1, copy)
+        self.needed.append(copy)
+        self.callback(self._remove, copy)
+        return copy
+
+    def _remove(self, layer: Image) -> None:
+        if layer in self.viewer.layers:
+            self.viewer.layers.remove(layer)
 
     def keep(self, target: Any, *names: str) -> None:
         for name in names:
@@ -60,76 +101,84 @@ class OneFrame(Comparison):
     """One plane of a layer, clear of the results that cover it."""
 
     def __init__(self, viewer: ViewerModel, layer: Image, plane: Sequence[int]) -> None:
-        super().__init__(viewer, [layer])
+        super().__init__(viewer, [[layer]])
         point = apply(to_canvas(layer, viewer), [*plane, 0, 0])
         for axis in range(-layer.ndim, -2):
             viewer.dims.set_point(axis, point[axis])
 
 
 class SideBySide(Comparison):
-    """One tile for each layer, under one camera."""
+    """One tile for each group, under one camera."""
 
-    def __init__(self, viewer: ViewerModel, layers: Sequence[Image]) -> None:
-        super().__init__(viewer, layers)
+    def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
+        super().__init__(viewer, groups)
         self.keep(viewer.scene.camera, "center", "zoom")
         for layer in viewer.layers:  # any other visible layer would take a tile
-            self.change(layer, visible=layer in layers)
+            self.change(layer, visible=layer in self.layers)
+        if (stride := len(groups[0])) > 1:  # napari fills its tiles from the bottom of the list
+            self.callback(self._put_first, list(viewer.layers))
+            self._put_first(
+                [x for own in self.groups for x in sorted(own, key=viewer.layers.index)]
+            )
         camera = viewer.scene.camera
         center, zoom = camera.center, camera.zoom
         viewer.fit_to_view()
         was_zoomed_in = zoom > 1.1 * camera.zoom
         height, width = viewer.canvas.size
-        shape = (1, -1) if width > 0.7 * len(layers) * height else (-1, -1)
-        self.change(viewer.canvas.grid, stride=1, shape=shape, spacing=4, enabled=True)
+        shape = (1, -1) if width > 0.7 * len(groups) * height else (-1, -1)
+        self.change(viewer.canvas.grid, stride=stride, shape=shape, spacing=4, enabled=True)
         viewer.fit_to_view()
         if was_zoomed_in:
             camera.center, camera.zoom = center, zoom
 
+    def _put_first(self, wanted: list[Any]) -> None:
+        layers = self.viewer.layers
+        for place, layer in enumerate([layer for layer in wanted if layer in layers]):
+            layers.move(layers.index(layer), place)
+
 
 class Blink(Comparison):
-    """Two layers in turn, at each call of `swap`."""
+    """Two groups in turn, at each call of `swap`."""
 
-    def __init__(self, viewer: ViewerModel, layers: Sequence[Image]) -> None:
-        super().__init__(viewer, layers)
+    def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
+        super().__init__(viewer, groups)
         self.change(viewer.canvas.grid, enabled=False)
-        layers[0].visible = False
+        for layer in self.groups[0]:
+            layer.visible = False
 
     def swap(self) -> None:
-        first, second = self.layers
-        first.visible, second.visible = second.visible, not second.visible
+        for first, second in zip(*self.groups, strict=True):
+            first.visible, second.visible = second.visible, not second.visible
 
 
 class Split(Comparison):
-    """The first layer left of a divider that can be dragged, and the second right of it.
+    """The first group left of a divider that can be dragged, and the second right of it.
 
-    napari cannot clip a 2D layer, so the left side is a layer that holds a cropped view.
+    napari cannot clip a 2D layer, so the left side is layers that hold a cropped view.
     """
 
-    def __init__(self, viewer: ViewerModel, layers: Sequence[Image]) -> None:
-        super().__init__(viewer, layers)
-        left, right = layers
+    def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
+        super().__init__(viewer, groups)
         self.change(viewer.canvas.grid, enabled=False)
-        self.change(right.name_overlay, position="bottom_right")
-        left.visible = False
-        self.cover = Image(
-            full_resolution(left),
-            name=f"{left.name} (left)",
-            rgb=left.rgb,
-            affine=to_world(left),
-            units=left.units,
-            axis_labels=left.axis_labels,
-            metadata={TEMPORARY: True},
-            **{name: getattr(left, name) for name in SHARED_LOOK},
-        )
-        viewer.layers.insert(viewer.layers.index(right) + 1, self.cover)
-        self.needed.append(self.cover)
-        self.callback(self._remove_cover)
-        self.cover.name_overlay.visible = True
+        self.covers: list[Image] = []
+        top = max(self.groups[1], key=viewer.layers.index)
+        for left, right in zip(*self.groups, strict=True):
+            self.change(right.name_overlay, position="bottom_right")
+            left.visible = False
+            top = self.add_copy(left, f"{left.name} (left)", above=top)
+            top.blending = "additive" if self.covers else "translucent"
+            top.name_overlay.visible = True
+            self.covers.append(top)
+            self.enter_context(layers_linked([top, right], SHARED_LOOK))
         self.cover.bounding_box.update(OUTLINE)
-        self.enter_context(layers_linked([self.cover, right], SHARED_LOOK))
         viewer.mouse_drag_callbacks.append(self._drag)
         self.callback(viewer.mouse_drag_callbacks.remove, self._drag)
         self.move_to(viewer.scene.camera.center)
+
+    @property
+    def cover(self) -> Image:
+        """The one that draws the divider."""
+        return self.covers[-1]
 
     @property
     def columns(self) -> int:
@@ -138,9 +187,9 @@ class Split(Comparison):
 
     def move_to(self, position: Sequence[float]) -> None:
         """Put the divider through a point on the canvas."""
-        left = self.layers[0]
         columns = max(round(self._column_at(position)), 1)
-        self.cover.data = full_resolution(left)[*[slice(None)] * (left.ndim - 1), :columns]
+        for cover, left in zip(self.covers, self.groups[0], strict=True):
+            cover.data = full_resolution(left)[*[slice(None)] * (left.ndim - 1), :columns]
 
     def _column_at(self, position: Sequence[float]) -> float:
         return in_pixels(position[-2:], self.layers[0], self.viewer)[1] + 0.5
@@ -156,7 +205,3 @@ class Split(Comparison):
             self.move_to(event.position)
             yield
         camera.mouse_pan = could_pan
-
-    def _remove_cover(self) -> None:
-        if self.cover in self.viewer.layers:
-            self.viewer.layers.remove(self.cover)

@@ -13,6 +13,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import format_of
 from napari_srhyper.io.read import read
 from napari_srhyper.io.units import known_unit
+from napari_srhyper.plugin.layers.channels import colour_of, distinct_names
 from napari_srhyper.plugin.layers.geometry import full_resolution, to_world
 from napari_srhyper.plugin.layers.sources import Source, is_mosaic
 from napari_srhyper.plugin.metadata import OPENED
@@ -38,7 +39,8 @@ def outline(source: Source) -> Stack:
     if source.is_channels:
         columns.insert(first.ndim - 2, (len(source.layers), "C", 1.0, NO_UNIT))
     shape, letters, steps, names = zip(*columns, strict=True)
-    return Stack(np.broadcast_to(0, shape), "".join(letters), steps, names, name=repr(source.name))
+    stack = Stack(np.broadcast_to(0, shape), "".join(letters), steps, names, name=repr(source.name))
+    return _with_channel_facts(stack, source)
 
 
 def stack_loader(source: Source) -> Callable[[], Stack]:
@@ -78,7 +80,8 @@ def files_of(source: Source) -> list[str]:
 
 
 def _shows_its_files(layer: Image) -> bool:
-    return OPENED in layer.metadata and layer.metadata[OPENED].data is layer.data
+    opened = layer.metadata.get(OPENED)
+    return bool(opened and opened.paths) and opened.data is layer.data
 
 
 def _common_shape(layers: Sequence[Image]) -> tuple[int, ...]:
@@ -89,7 +92,8 @@ def _common_shape(layers: Sequence[Image]) -> tuple[int, ...]:
                 f"{layer.name!r} has shape {other}, but {first.name!r} has {shape}. "
                 "Select only layers of one shape."
             )
-        if not np.allclose(layer.scale, first.scale, rtol=0.05) and OPENED not in layer.metadata:
+        is_checked_by_read = OPENED in layer.metadata and layer.metadata[OPENED].paths
+        if not np.allclose(layer.scale, first.scale, rtol=0.05) and not is_checked_by_read:
             raise InputError(
                 f"{layer.name!r} and {first.name!r} differ in scale. "
                 "Select only layers of one pixel size."
@@ -99,18 +103,18 @@ def _common_shape(layers: Sequence[Image]) -> tuple[int, ...]:
 
 def _with_file_facts(stack: Stack, source: Source) -> Stack:
     """Add what the files said beyond their pixels, where it still describes the layers."""
-    if source.is_channels:
-        stack = replace(stack, channel_names=tuple(map(_channel_name, source.layers)))
     if (opened := source.layers[0].metadata.get(OPENED)) is None:
         return stack
     whole = opened.stack
+    if "R" in stack.axes:
+        stack = replace(stack, position_names=whole.position_names)
     if not files_of(source):
-        if whole.has_wcs or whole.mask is not None or whole.variance is not None:
-            note = (
-                "The layers are not the files as opened, so their WCS, mask and errors are unused."
-            )
-            return replace(stack, notes=(note,))
-        return stack
+        has_maps = whole.has_wcs or whole.mask is not None or whole.variance is not None
+        lost = ["WCS, mask and errors"] * has_maps + ["Bayer pattern and levels"] * bool(
+            whole.mosaic
+        )
+        note = "The layers are not the files as opened, so their {} are unused."
+        return replace(stack, notes=tuple(map(note.format, lost)))
 
     def arranged(array: Any) -> Any:
         if array is None or not source.is_channels:
@@ -123,15 +127,33 @@ def _with_file_facts(stack: Stack, source: Source) -> Stack:
         mask=arranged(whole.mask),
         variance=arranged(whole.variance),
         exposures=whole.exposures if whole.axes[0] != "C" else whole.exposures[:1],
-        channel_names=stack.channel_names or whole.channel_names,
+        mosaic=whole.mosaic,
+        saturation=whole.saturation,
         value_unit=whole.value_unit,
         notes=whole.notes,
     )
 
 
-def _channel_name(layer: Image) -> str:
-    opened = layer.metadata.get(OPENED)
-    return opened.channel_name if opened and opened.channel is not None else layer.name
+def _with_channel_facts(stack: Stack, source: Source) -> Stack:
+    """Each channel's name and wavelength, and the colour that it is shown in now."""
+    layers = source.layers if source.is_channels else source.layers[:1]
+    opened = [layer.metadata.get(OPENED) for layer in layers]
+    if stack.channel_count != len(layers):  # the channels lie inside the layer
+        whole = opened[0].stack if opened[0] else stack
+        facts = ("channel_names", "channel_colours", "wavelengths")
+        return replace(stack, **{name: getattr(whole, name) for name in facts})
+    names = [
+        own.channel_name if own and own.channel is not None else name
+        for own, name in zip(opened, distinct_names(layers), strict=True)
+    ]
+    if not source.is_channels and not (opened[0] and opened[0].channel is not None):
+        names = list(opened[0].stack.channel_names) if opened[0] else []
+    return replace(
+        stack,
+        channel_names=tuple(names),
+        channel_colours=tuple(map(colour_of, layers)),
+        wavelengths=tuple(own.wavelength if own else None for own in opened),
+    )
 
 
 def _read_as(paths: list[str], shown: Stack) -> Stack:

@@ -12,6 +12,7 @@ from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.plugin.layers import geometry
 from napari_srhyper.plugin.layers.drawing import last_drawn
+from napari_srhyper.stacks.bayer import mosaic_from
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.stack import COMPANIONS, Stack
 
@@ -88,7 +89,15 @@ def cropped(
         for exposure in (stack.exposures[key[0]] if stack.exposures[1:] else stack.exposures)
     ]
     arrays = {name: crop(getattr(stack, name)) for name in ("data", *COMPANIONS)}
-    part = replace(stack, exposures=tuple(exposures), **arrays)
+    part = replace(
+        stack,
+        exposures=tuple(exposures),
+        mosaic=stack.mosaic and mosaic_from(stack.mosaic, region.rows.start, region.columns.start),
+        position_names=stack.position_names[key[stack.axes.index("R")]]
+        if "R" in stack.axes
+        else (),
+        **arrays,
+    )
     settings = for_window(choices.settings, range(frames.start, frames.stop), layout.frame_count)
     settings = replace(settings, shifts=_on_crop(settings.shifts, stack, part, region))
     if len(part.detectors) > 1:  # the region shows other parts of the sky on the others

@@ -39,7 +39,8 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
     for old in stale:
         for layer in parts.layers_of(old, viewer):
             viewer.layers.remove(layer)
-    for layer in hold + g_sum + images:
+    # Three layers for each channel would crowd the list, so the others are added on request.
+    for layer in hold + g_sum + images if run.channel_axis is None else images:
         layer.visible = layer in images
         viewer.add_layer(layer)
     if run.request.region:

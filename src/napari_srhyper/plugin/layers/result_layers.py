@@ -74,7 +74,7 @@ def make_layers(run: Run, kind: str, label: str) -> Iterator[Layer]:
                 for axis in range(values.ndim)
             )
             data = values[*(channel if a == channel_axis else i for a, i in enumerate(index))]
-            look = _look(kind, data[(0,) * (len(kept) - 2)], origin, channel, run)
+            look = _look(kind, data, origin, channel, run)
             layer = Image(data, rgb=rgb, multiscale=False, **look, **options)
         layer.metadata = facts | {PART: Part(run, kind, label, layer.data)}
         yield layer
@@ -158,15 +158,15 @@ def _placement(run: Run, kind: str, origin: Origin, kept: list[int]) -> dict[str
     }
 
 
-def _look(kind: str, plane: Any, origin: Origin, channel: int, run: Run) -> dict[str, Any]:
+def _look(kind: str, data: Any, origin: Origin, channel: int, run: Run) -> dict[str, Any]:
     if kind in _ARRAY_OF:
         # The first channel covers the source, and the others add to it.
         return origin.look | {"blending": "additive" if channel else "translucent_no_depth"}
     if kind == COVERAGE:
         return {"colormap": "viridis", "contrast_limits": (0, run.result.layout.length)}
     if kind == UNCERTAINTY:
-        return {"colormap": "magma", "contrast_limits": contrast_of(plane)}
-    first = run.result.first
+        return {"colormap": "magma", "contrast_limits": contrast_of(data)}
+    first = run.result.planes[run.result.clearest]
     reach = 4 * np.sqrt(np.median(first.noise_variance[first.used])) or 1
     return {"colormap": "gray", "contrast_limits": (-reach, reach)}
 

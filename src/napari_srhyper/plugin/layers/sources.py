@@ -8,6 +8,7 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
+from napari_srhyper.plugin.layers.channels import channel_groups
 from napari_srhyper.plugin.layers.geometry import full_resolution
 from napari_srhyper.plugin.metadata import OPENED, PART, TEMPORARY
 
@@ -65,14 +66,12 @@ def sources_in(viewer: ViewerModel, set_aside: Container[Layer]) -> list[Source]
     groups: dict[Any, list[Image]] = defaultdict(list)
     for layer in images:
         opened = layer.metadata.get(OPENED)
-        # Stacks of one shape may be unrelated, so only the channels of one file group themselves.
-        if opened and opened.channel is not None:
-            if layer.ndim > 2 and layer.data is opened.data:
-                groups[opened.stack].append(layer)
-        elif (layer.ndim == 2 or is_mosaic(layer)) and layer not in set_aside:
+        is_channel = opened and opened.channel is not None
+        if (layer.ndim == 2 or is_mosaic(layer)) and not is_channel and layer not in set_aside:
             groups[full_resolution(layer).shape].append(layer)
     selected = [layer for layer in images if layer in viewer.layers.selection]
-    found = [Source(tuple(group)) for group in (*groups.values(), selected) if len(group) > 1]
+    every = (*channel_groups(images), *groups.values(), selected)
+    found = [Source(tuple(group)) for group in every if len(group) > 1]
     return list(dict.fromkeys(found)) + [Source((layer,)) for layer in images]
 
 
