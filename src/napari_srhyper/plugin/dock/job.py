@@ -10,11 +10,6 @@ from qtpy.QtCore import QObject, Qt, Signal
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.tasks import Steps
 
-# Importing astropy chains a hook onto `warnings.showwarning`, as a running worker does. If that
-# happened in a worker, the two hooks would call each other for ever.
-with warnings.catch_warnings():
-    import astropy  # noqa: F401
-
 
 class Job(QObject):
     """Ends each start with one of `succeeded`, `failed` or `cancelled`, when the work is over."""
@@ -36,6 +31,10 @@ class Job(QObject):
         return self._worker is not None
 
     def start(self, steps: Steps[Any]) -> None:
+        # Importing astropy chains a hook onto `warnings.showwarning`, as a running worker does. If
+        # that happened in a worker, the two hooks would call each other for ever.
+        with warnings.catch_warnings():
+            import astropy  # noqa: F401
         worker = self._worker = create_worker(_outcome_of, steps)
         # A worker that is told to quit only stops asking for steps. Closing them, in its own
         # thread, stops the tasks behind them.
