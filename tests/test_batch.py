@@ -55,6 +55,7 @@ def test_a_bad_well_does_not_stop_the_rest_and_is_done_once_mended(capsys):
     assert "1 of 3 inputs failed" in capsys.readouterr().err
     first, failed, _ = summary()
     assert (first["output"], first["status"], first["used"]) == ("A01.ome.tif", "done", "6")
+    assert failed["position"] == "A02"
     assert failed["status"] == "failed" and "x_A02_t3.tif is truncated" in failed["notes"]
     Path("plate/x_A02_t3.tif").write_bytes(whole)
     before = Path("out/B01.ome.tif").stat().st_mtime_ns

@@ -26,6 +26,7 @@ from napari_srhyper.stacks.channels import colours_of
         ("x_A01_{p}_w1_t{t}.tif", ("s1", "s2"), ("A01_s1", "A01_s2")),
         ("x_{p}_T000{t}F001L01A01Z01C01.tif", ("A01", "A02"), ("A01_F001", "A02_F001")),
         ("{p}p01-ch1sk{t}fk1fl1.tiff", ("r01c01f01", "r01c02f01"), None),
+        ("x_w1Cy5 wide_{p}_t{t}.TIF", ("s1", "s2"), None),
         ("{p}_t{t}.tif", ("control", "drug"), None),
     ],
 )
@@ -48,8 +49,12 @@ def test_one_image_at_each_step_is_still_a_burst(tmp_path, counts, pattern):
 
 def test_wells_keep_their_channels_and_may_differ_in_length(tmp_path, counts):
     for well, c, t in itertools.product(("B02", "C02"), (1, 2), range(5)):
-        tifffile.imwrite(tmp_path / f"x_{well}_c{c}_t{t}.tif", counts[t] // c)
-    assert sr.read(tmp_path).axes == "RTCYX"
+        metadata = {"Channel": {"Name": f"dye {c}", "EmissionWavelength": 400 * c}}
+        path = tmp_path / f"x_{well}_c{c}_t{t}.tif"
+        tifffile.imwrite(path, counts[t] // c, ome=True, metadata=metadata)
+    stack = sr.read(tmp_path)
+    assert (stack.axes, stack.channel_names) == ("RTCYX", ("dye 1", "dye 2"))
+    assert stack.wavelengths == (400, 800)
     for path in tmp_path.glob("x_C02_*t4.tif"):
         path.unlink()
     with pytest.raises(sr.InputError, match=r"differ in size.* B02 \(5 x 2 x 20 x 24\); C02 \(4"):

@@ -80,7 +80,7 @@ def test_comparisons_show_all_channels_and_leave_no_layer(viewer, well):
     viewer.layers[3].contrast_limits = (0, 77)
     assert [layer.contrast_limits == [0, 77] for layer in viewer.layers[:2]] == [False, True]
     compare.split.click()
-    assert shown(viewer) == made + held
+    assert (shown(viewer), len(viewer.layers)) == (made + held, 6)
     assert [layer.blending for layer in viewer.layers if layer.visible] == [
         "translucent",
         "additive",
@@ -133,6 +133,16 @@ def test_an_empty_first_plane_sets_neither_contrast_nor_summary(viewer, quick, p
     assert layer.contrast_limits[1] > 500
     assert press() == ""
     assert quick.results.summary.text().startswith("Plane 1: Used 8 of 8")
+
+
+def test_the_details_are_those_of_the_well_in_view(viewer, quick, press, tmp_path):
+    for name in ("A01", "B01"):
+        tifffile.imwrite(tmp_path / f"{name}.ome.tif", FRAMES, metadata={"axes": "TYX"})
+    viewer.open(tmp_path, plugin=PLUGIN)
+    assert press() == ""
+    for step, name in ((1, "B01"), (0, "A01")):
+        viewer.dims.set_current_step(0, step)
+        assert quick.results.summary.text().startswith(f"Position {name}:")
 
 
 def test_a_video_opens_and_a_mosaic_follows_the_pixels(viewer, quick, press, tmp_path):

@@ -23,7 +23,8 @@ from napari_srhyper.io.sources import Paths, as_list
 from napari_srhyper.io.write import check_output, write
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
-from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.run import output_bytes, stack_steps
 from napari_srhyper.stacks.stack import Stack
 
@@ -129,9 +130,8 @@ class Batch:
 
     def _row(self, item: Item, status: str, **outcome: Any) -> BatchRow:
         usual = "fits" if format_of(item.files[0]) == "FITS" else "ome.tif"
-        position = "".join(item.frames.position_names) if isinstance(item.frames, Stack) else ""
         name, source = f"{item.name}.{self.format or usual}", legible(str(item.files[0]))
-        return BatchRow(name, status, source, len(item.files), position, **outcome)
+        return BatchRow(name, status, source, len(item.files), item.position, **outcome)
 
     def _finished(self, item: Item) -> BatchRow:
         return finish(self._attempt(item))
@@ -176,7 +176,7 @@ class Batch:
                 DONE,
                 frames=layout.length,
                 used=min(int(plane.used.sum()) for plane in result.planes.values()),
-                summary=result.summary(),
+                summary=" ".join(map(result.summary, _each_channel(result))),
                 notes=" ".join(result.notes),
             )
             self._require_replaceable(record)  # a file may have appeared during the run
@@ -200,3 +200,10 @@ class Batch:
 
 def _values(item: Item) -> int:
     return math.prod(item.frames.shape) if isinstance(item.frames, Stack) else 0
+
+
+def _each_channel(result: StackResult) -> list[Index]:
+    """The clearest plane, in every channel."""
+    layout, clearest = result.layout, result.clearest
+    others = [k for k, axis in enumerate(layout.plane_axes) if axis != layout.stack.channel_axis]
+    return [index for index in result.planes if all(index[k] == clearest[k] for k in others)]

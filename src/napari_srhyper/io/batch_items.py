@@ -30,6 +30,7 @@ class Item:
     files: tuple[Path, ...]
     #: Its frames, unread, or why they cannot be read.
     frames: Stack | InputError
+    position: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,11 @@ class Search:
         contents, members = self._opened(without_previews(files))
         first = {file: own[0] if isinstance(own, list) else None for file, own in contents.items()}
         holders = [file for file, own in contents.items() if self._has_frames(file, own)]
-        others = [file for file in contents if file not in holders]
+        others = [file for file, own in contents.items() if not self._has_frames(file, own)]
         # A damaged file fails the burst that it belongs to, or else only itself.
         formats = {format_of(file) for file in others if first[file]}
         stills = [file for file in others if format_of(file) in formats]
-        holders += [file for file in others if file not in stills]
+        holders += [file for file in others if format_of(file) not in formats]
         groups = defaultdict(list)
         for name, file in zip(without_channel_and_plane(holders), holders, strict=True):
             groups[name].append(file)
@@ -87,7 +88,8 @@ class Search:
         for name, own in named:
             title = "_".join(filter(None, [*words, name])) or own[0].parent.name
             used = tuple(dict.fromkeys(member for file in own for member in members[file]))
-            yield from _positions(title, used, {file: contents[file] for file in own})
+            for item in _positions(title, used, {file: contents[file] for file in own}):
+                yield replace(item, position=name) if own[0] in stills and name else item
 
     def _opened(self, files: list[Path]) -> tuple[dict[Path, Contents], dict[Path, list[Path]]]:
         """The contents of those that are frames, and all the files of each one's set."""
@@ -127,7 +129,7 @@ def _positions(name: str, files: tuple[Path, ...], contents: dict[Path, Contents
     except InputError as error:
         return [Item(name, files, error)]
     return [
-        Item(f"{name}_{position}" if len(parts) > 1 else name, files, stack)
+        Item(f"{name}_{position}" if len(parts) > 1 else name, files, stack, position)
         for position, stack in parts.items()
     ]
 

@@ -14,6 +14,10 @@ _INDEX = {
     axis: re.compile(rf"(?<![a-z])(?:{words})[_-]?([0-9]+)", re.I)
     for axis, words in {"T": "time|t", "C": "channel|ch|c|w", "Z": "z"}.items()
 }
+#: MetaMorph puts the channel's name after its number, and ImageXpress a unique code.
+_AFTER_CHANNEL = re.compile(
+    r"(?<=_w[0-9])(?:[0-9A-F]{8}(?:-[0-9A-F]{4}){3}-[0-9A-F]{12}|(?![a-z][0-9])[a-z][^_.]*)", re.I
+)
 _POSITION = re.compile(
     r"(?<![a-z])(?:(?:position|pos|xy|site|series|scene|field|fov|well|tile)[_-]?|s|p)[0-9]+", re.I
 )
@@ -121,7 +125,8 @@ def _indices_of(path: Path, well: str) -> dict[str, str]:
         if match := scheme.fullmatch(path.name):
             return match.groupdict() | {"prefix": match.groupdict().get("R", ""), "rest": path.name}
     # The well is hidden while the other words are read, since C03 is no channel.
-    name, found = path.name.replace(well, "\0", 1) if well else path.name, {}
+    name, found = _AFTER_CHANNEL.sub("", path.name), {}
+    name = name.replace(well, "\0", 1) if well else name
     for axis in "CZ":
         if match := _INDEX[axis].search(name):
             found[axis] = match[1]

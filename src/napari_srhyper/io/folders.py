@@ -40,9 +40,14 @@ def frames_in(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def without_previews(images: list[Path]) -> list[Path]:
-    """A JPEG whose name starts as another image's does is its preview."""
-    stems = tuple(path.name.rsplit(".", 1)[0] for path in images if format_of(path) != "JPEG")
-    return [path for path in images if format_of(path) != "JPEG" or not path.name.startswith(stems)]
+    """A JPEG that is named as another image, perhaps with a word such as "_thn", is its preview."""
+    stems = {path.stem for path in images if format_of(path) != "JPEG"}
+    return [
+        path
+        for path in images
+        if format_of(path) != "JPEG"
+        or stems.isdisjoint((path.stem, re.sub("_[a-z]+$", "", path.stem)))
+    ]
 
 
 def of_commonest_format(images: list[Path]) -> list[Path]:

@@ -31,9 +31,10 @@ def joined(stacks: dict[Path, Stack]) -> Stack:
     if "C" not in labels:
         return stack
     channels = parts[:: outer.get("Z", 1)][: outer["C"]]
+    stated = tuple(name for part in channels for name in part.channel_names)
     return replace(
         stack,
-        channel_names=tuple(labels["C"]),
+        channel_names=stated if len(set(stated)) == len(channels) else tuple(labels["C"]),
         channel_colours=tuple(x for part in channels for x in part.channel_colours or [None]),
         wavelengths=tuple(x for part in channels for x in part.wavelengths or [None]),
     )

@@ -21,6 +21,7 @@ from napari_srhyper.plugin.dock.options_panel import OptionsPanel
 from napari_srhyper.plugin.dock.preview_panel import PreviewPanel
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.in_view import at_position_in_view
 from napari_srhyper.plugin.layers.publish import publish, show_part
 from napari_srhyper.plugin.layers.request import Request, Run
 
@@ -128,6 +129,7 @@ class SuperResolutionWidget(QScrollArea):
             (layers.events.renamed, self._follow_layers),
             (layers.events.removing, self._make_canvas_current),
             (layers.selection.events.changed, self._follow_selection),
+            (self.viewer.dims.events.point, self._follow_sliders),
         ):
             (emitter.connect if on else emitter.disconnect)(listener)
 
@@ -170,7 +172,12 @@ class SuperResolutionWidget(QScrollArea):
             self.results.follow_layers()
         else:
             self.results.show_run(run)
-            self.results.plane.value = run.result.clearest
+            self.results.plane.value = at_position_in_view(run, run.result.clearest, self.viewer)
+
+    def _follow_sliders(self) -> None:
+        if "results" in vars(self) and (run := self.results.run) and not self._is_publishing:
+            plane = self.results.plane
+            plane.value = at_position_in_view(run, plane.value, self.viewer)
 
     def _forget_complaint(self) -> None:
         if not self.job.running:

@@ -59,7 +59,7 @@ class Comparison(ExitStack):
                 self.keep(layer, "contrast_limits", "contrast_limits_range")
                 self.change(layer, opacity=1.0, blending=blending, **look)
                 self.change(layer.name_overlay, visible=True)
-        for channel in zip(*self.groups, strict=True):
+        for channel in zip(*self.groups, strict=True) if len(groups) > 1 else ():
             self.enter_context(layers_linked(channel, SHARED_LOOK))
 
     def add_copy(self, layer: Image, name: str, above: Image | None = None) -> Image:
@@ -158,15 +158,18 @@ class Split(Comparison):
     """
 
     def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
-        super().__init__(viewer, groups)
+        self._left, rights = groups
+        super().__init__(viewer, [rights])
+        self.needed += [layer for layer in self._left if layer in viewer.layers]
         self.change(viewer.canvas.grid, enabled=False)
         self.covers: list[Image] = []
-        top = max(self.groups[1], key=viewer.layers.index)
-        for left, right in zip(*self.groups, strict=True):
+        top = max(self.layers, key=viewer.layers.index)
+        for left, right in zip(self._left, self.layers, strict=True):
             self.change(right.name_overlay, position="bottom_right")
-            left.visible = False
             top = self.add_copy(left, f"{left.name} (left)", above=top)
             top.blending = "additive" if self.covers else "translucent"
+            for name in SHARED_LOOK:
+                setattr(top, name, getattr(right, name))
             top.name_overlay.visible = True
             self.covers.append(top)
             self.enter_context(layers_linked([top, right], SHARED_LOOK))
@@ -188,11 +191,11 @@ class Split(Comparison):
     def move_to(self, position: Sequence[float]) -> None:
         """Put the divider through a point on the canvas."""
         columns = max(round(self._column_at(position)), 1)
-        for cover, left in zip(self.covers, self.groups[0], strict=True):
+        for cover, left in zip(self.covers, self._left, strict=True):
             cover.data = full_resolution(left)[*[slice(None)] * (left.ndim - 1), :columns]
 
     def _column_at(self, position: Sequence[float]) -> float:
-        return in_pixels(position[-2:], self.layers[0], self.viewer)[1] + 0.5
+        return in_pixels(position[-2:], self._left[0], self.viewer)[1] + 0.5
 
     def _drag(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
         camera = viewer.scene.camera
