@@ -65,12 +65,13 @@ def plan(options: Options) -> None:
     )
     if (output := options["output"]) and output.exists():
         raise InputError(f"{output} exists. Choose another name.")
-    print(made.summary())
+    lines = [made.summary()]
     if made.factor > 1:
-        print("", _aligned(made.table), sep="\n")
+        lines += ["", _aligned(made.table)]
         if output:
             made.save(output)
-            print(f"Wrote {output}")
+            lines.append(f"Wrote {output}")
+    print(*lines, sep="\n")
 
 
 def _run_batch(options: Options) -> None:
