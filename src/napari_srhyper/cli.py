@@ -1,11 +1,16 @@
 """The `srhyper` command's options. Nothing heavy loads until they have been read."""
 
 import argparse
+import io
+import logging
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.settings import CORRECTIONS, EXTENTS, MAX_FACTOR, METHODS, Settings
@@ -18,9 +23,11 @@ CORRECTION_HELP = {
     "frame_blur": "fit blur that differs between frames",
     "rotation": "fit rotation and scale",
 }
+STOP_SIGNALS = ("SIGTERM", "SIGHUP")
 PSF_HELP = (
     "none, gaussian:FWHM, airy:FWHM, moffat:FWHM[,BETA], disk:RADIUS, "
-    "microscope:WAVELENGTH_NM,NA[,PIXEL_UM], telescope:WAVELENGTH_NM,DIAMETER_M[,PIXEL_ARCSEC], "
+    "microscope:WAVELENGTH_NM,NA[,PIXEL_UM] (460/520 for a wavelength per channel, auto for the "
+    "file's), telescope:WAVELENGTH_NM,DIAMETER_M[,PIXEL_ARCSEC], "
     "stars, likelihood, or a FITS or TIFF file (default: none, the sensor pixel only)"
 )
 
@@ -54,17 +61,26 @@ def make_parser() -> Parser:
     switch = argparse.BooleanOptionalAction
 
     add = parser.add_argument_group("files").add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="FITS, TIFF or PNG files, or folders")
-    add("-o", "--output", type=Path, required=True, help="ends in .fits or .ome.tif")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, videos, or folders")
+    add("-o", "--output", type=Path, required=True, help="ends in .fits, .ome.tif or .ome.zarr")
     add("--overwrite", action="store_true", help="replace files that exist")
     add("--flux", action="store_true", help="write flux per output pixel, not surface brightness")
     add("--table", type=Path, metavar="CSV", help="also save the frame table")
     add("--settings", type=Path, metavar="JSON", help="start from saved settings")
     add("--save-settings", type=Path, metavar="JSON", help="save the settings of this run")
+    add("--position", metavar="NAME", help="the position, well or series to read, or its number")
     add("--extension", metavar="HDU", help="the FITS extension to read: 1, SCI or SCI,2")
     add("--mask", type=Path, metavar="FILE", help="an image that is not zero at bad pixels")
-    add("--dark", type=Path, metavar="FILE", help="an image to subtract from each frame")
-    add("--flat", type=Path, metavar="FILE", help="an image to divide each frame by")
+    add("--mask-bits", metavar="BITS", help="the bad bits of FITS masks: 1,512, BAD,SAT or '~16'")
+    add("--dark", type=Path, metavar="PATH", help="an image to subtract, or a folder or cube")
+    add("--flat", type=Path, metavar="PATH", help="an image to divide by, or a folder or cube")
+    add("--flat-dark", type=Path, metavar="PATH", help="the dark or bias of the flats")
+
+    add = parser.add_argument_group("batch").add_argument
+    add(
+        "--batch", action="store_true", help="a result per file, position or well, in folder OUTPUT"
+    )
+    add("--format", metavar="ENDING", help="of a batch's results: ome.tif, ome.zarr or fits")
 
     add = parser.add_argument_group("reconstruction").add_argument
     add("--factor", type=int, metavar="L", help=f"1 to {MAX_FACTOR} (default: {Settings.factor})")
@@ -100,22 +116,73 @@ def make_parser() -> Parser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
-    options = vars(make_parser().parse_intermixed_args(arguments))
-    try:
-        from napari_srhyper.command import run
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """Let `kill` and a closed terminal unwind the stack, so that scratch files are removed."""
+    # Windows has no SIGHUP, and under nohup it is ignored. Only the main thread gets signals.
+    is_main = threading.current_thread() is threading.main_thread()
+    named = [number for number in signal.Signals if is_main and number.name in STOP_SIGNALS]
+    caught = [number for number in named if signal.getsignal(number) is signal.SIG_DFL]
 
-        with warnings.catch_warnings():
+    def handle(handler: Any) -> None:
+        for number in caught:
+            signal.signal(number, handler)
+
+    def stop(number: int, frame: object) -> NoReturn:
+        handle(signal.SIG_IGN)  # a second signal must not cut the cleaning up short
+        sys.exit(128 + number)
+
+    handle(stop)
+    try:
+        yield
+    finally:
+        handle(signal.SIG_DFL)
+
+
+def make_plan_parser() -> Parser:
+    parser = Parser(
+        prog="srhyper-plan",
+        description="Say whether a widefield microscope gains from shifted frames, and how to "
+        "move its stage.",
+    )
+    add = parser.add_argument
+    add("--wavelength", type=float, required=True, metavar="NM", help="the shortest emission")
+    add("--aperture", type=float, required=True, metavar="NA", help="the numerical aperture")
+    add("--pixel-size", type=float, required=True, metavar="UM", help="in the specimen")
+    add("-o", "--output", type=Path, metavar="CSV", help="save the steps, for srhyper --shifts")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `srhyper`, and return its exit status."""
+    return _exit_status(make_parser(), arguments, "run")
+
+
+def plan(arguments: Sequence[str] | None = None) -> int:
+    """Run `srhyper-plan`, and return its exit status."""
+    return _exit_status(make_plan_parser(), arguments, "plan")
+
+
+def _exit_status(parser: Parser, arguments: Sequence[str] | None, action: str) -> int:
+    """`action` names a function of `command`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = vars(parser.parse_intermixed_args(arguments))
+    try:
+        import napari_srhyper.command as command
+
+        with _exiting_on_signals(), warnings.catch_warnings():
             # Many cameras write header cards that astropy warns of, at length, and then reads.
             warnings.filterwarnings("ignore", module="astropy")
-            run(options)
+            # Readers log what they cannot parse. What matters of that is raised as an error.
+            logging.basicConfig(handlers=[logging.NullHandler()])
+            getattr(command, action)(options)
     except (InputError, OSError, MemoryError) as error:
         message = " ".join(str(error).splitlines()) or "Out of memory. Lower the factor."
-        print(f"srhyper: error: {message}", file=sys.stderr)
+        print(f"{parser.prog}: error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("srhyper: cancelled", file=sys.stderr)
+        print(f"{parser.prog}: cancelled", file=sys.stderr)
         return 130
     return 0
 

@@ -1,32 +1,39 @@
-"""What the `srhyper` command does with its options."""
+"""What the `srhyper` and `srhyper-plan` commands do with their options."""
 
 from contextlib import closing
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import blamed_on, format_of
+from napari_srhyper.io.batch import Batch
+from napari_srhyper.io.batch_records import FAILED, SUMMARY
+from napari_srhyper.io.files import format_of, is_folder, require_writable
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.psf_file import read_psf
-from napari_srhyper.io.read import is_result, read, read_image
+from napari_srhyper.io.read import Reading, is_result
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
+from napari_srhyper.io.sidecars import sidecars_of
+from napari_srhyper.io.stage_plan import plan_acquisition
 from napari_srhyper.io.tables import save_table
 from napari_srhyper.io.units import convert
 from napari_srhyper.io.write import check_output, write
 from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
 from napari_srhyper.pipeline.settings import MEASURED_PSFS, Settings
-from napari_srhyper.pipeline.tasks import Steps
+from napari_srhyper.pipeline.tasks import Steps, T
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.optics import MicroscopePSF
 from napari_srhyper.stacks.run import output_bytes, stack_steps
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 Options = dict[str, Any]
+#: Settings whose text may need the frames, for their pixel size.
+STACK_DEPENDENT = ("psf", "output_psf", "shifts")
 FORMULAS: dict[str, Any] = {
     "gaussian": GaussianPSF,
     "airy": AiryPSF,
@@ -42,13 +49,62 @@ OPTICS: dict[str, tuple[Any, str, str]] = {
 
 def run(options: Options) -> None:
     """`options` holds only what was given on the command line."""
+    if "batch" in options:
+        _run_batch(options)
+    elif "format" in options:
+        raise InputError("--format is for a --batch. A single output's name gives its format.")
+    else:
+        _run_one(options)
+
+
+def plan(options: Options) -> None:
+    made = plan_acquisition(
+        wavelength_nm=options["wavelength"],
+        numerical_aperture=options["aperture"],
+        pixel_size_um=options["pixel_size"],
+    )
+    if (output := options["output"]) and output.exists():
+        raise InputError(f"{output} exists. Choose another name.")
+    lines = [made.summary()]
+    if made.factor > 1:
+        lines += ["", _aligned(made.table)]
+        if output:
+            made.save(output)
+            lines.append(f"Wrote {output}")
+    print(*lines, sep="\n")
+
+
+def _run_batch(options: Options) -> None:
+    if alone := sorted(options.keys() & {"table", "save_settings", "position"}):
+        raise InputError(
+            f"--{alone[0].replace('_', '-')} is for one result. Leave it out of a batch."
+        )
+    batch = Batch(
+        options["output"],
+        _choices(options),
+        _reading(options),
+        options.get("format"),
+        "flux" in options,
+        "overwrite" in options,
+        partial(_completed, options),
+    )
+    rows = _with_progress_bar(batch.steps(options["inputs"]))
+    for row in rows:
+        print(f"{row.output}: {row.status}.", *filter(None, (row.summary, row.notes)))
+    print(f"Wrote {batch.folder / SUMMARY}")
+    if failed := sum(row.status == FAILED for row in rows):
+        raise InputError(f"{failed} of {len(rows)} inputs failed. See {batch.folder / SUMMARY}.")
+
+
+def _run_one(options: Options) -> None:
     output, flux = options["output"], "flux" in options
     _protect_files(options)
-    stack = _stack(options)
-    settings, frame_axis, window = _settings(options, stack)
+    stack = _reading(options).read(options["inputs"], options.get("position"))
+    settings, frame_axis, window = _completed(options, _choices(options), stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
-    with scratch(output.parent, output_bytes(layout, settings)) as allocate:
+    size = output_bytes(layout, settings) * max(len(stack.detectors), 1)
+    with scratch(output.parent, size) as allocate:
         result = _with_progress_bar(
             stack_steps(stack, settings, frame_axis=frame_axis, window=window, allocate=allocate)
         )
@@ -72,60 +128,64 @@ def _protect_files(options: Options) -> None:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
         if not path.parent.is_dir():
             raise InputError(f"{path}: The folder {path.parent} does not exist. Create it first.")
+        require_writable(path)
 
 
 def _is_input(path: Path, options: Options) -> bool:
-    """Whether the run reads this file: by name, in a folder, or as one of a set of TIFF files."""
-    extras = [options.get(name) for name in ("mask", "dark", "flat", "psf", "output_psf")]
+    """Whether the run reads this file: by name, in a folder, or through another file."""
+    extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "psf", "output_psf"))
     for source in filter(Path.exists, map(Path, (*options["inputs"], *filter(None, extras)))):
-        frames, others = frames_in(source) if source.is_dir() else ([source], [])
+        frames, others = frames_in(source) if is_folder(source) else ([source], [])
+        others += [sidecar for file in frames for sidecar in sidecars_of(file).values()]
         for file in [file for file in frames if format_of(file) == "TIFF"]:
             from napari_srhyper.io.tiff_reader import open_tiff  # tifffile is slow to import
 
             others += open_tiff(file)[1]
         # In a folder, an earlier result is not taken as a frame.
-        if any(map(path.samefile, frames + others)) and not (source.is_dir() and is_result(path)):
+        if any(_overlap(path, file) for file in frames + others) and not (
+            is_folder(source) and format_of(path) and is_result(path)
+        ):
             return True
     return False
 
 
-def _stack(options: Options) -> Stack:
-    stack = read(options["inputs"], extension=options.get("extension"))
-    if "ignore_wcs" in options:
-        stack = replace(stack, exposures=tuple(replace(e, wcs=None) for e in stack.exposures))
-    flagged = stack.mask
-    for name in ("dark", "flat", "mask"):
-        if name in options:
-            with blamed_on(options[name], "an image"):
-                image: Any = read_image(options[name])
-                stack = replace(stack, **{name: image != 0 if name == "mask" else image})
-    if "mask" in options and flagged is not None:
-        colours = stack.axes.endswith("S") and stack.mask.ndim == 2
-        stack = replace(stack, mask=flagged | (stack.mask[..., None] if colours else stack.mask))
-    return stack
+def _overlap(path: Path, other: Path) -> bool:
+    """Whether they are one file, or one lies inside the other, as in an OME-Zarr folder."""
+    own, its = path.resolve(), other.resolve()
+    return path.samefile(other) or own.is_relative_to(its) or its.is_relative_to(own)
 
 
-def _settings(options: Options, stack: Stack) -> SavedSettings:
+def _reading(options: Options) -> Reading:
+    return Reading(**{f.name: options[f.name] for f in fields(Reading) if f.name in options})
+
+
+def _choices(options: Options) -> SavedSettings:
+    """All that can be settled without the frames."""
     saved = (
         load_settings(options["settings"]) if "settings" in options else SavedSettings(Settings())
     )
-    given = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
     if {"psf_pixel_size", "psf_includes_pixel"} & set(options) and not format_of(
-        given.get("psf", "")
+        options.get("psf", "")
     ):
         raise InputError("--psf-pixel-size and --psf-includes-pixel need a file after --psf.")
+    names = {field.name for field in fields(Settings)} - set(STACK_DEPENDENT)
+    # No file holds the residuals, and they are as large as the input.
+    return SavedSettings(
+        replace(saved.settings, residuals=False, **{k: options[k] for k in names & set(options)}),
+        options.get("frame_axis", saved.frame_axis),
+        options.get("window", saved.window),
+    )
+
+
+def _completed(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
+    given = {name: options[name] for name in STACK_DEPENDENT if name in options}
     for name in given.keys() & {"psf", "output_psf"}:
         given[name] = _psf(given[name], stack, options if name == "psf" else {})
     if given.get("shifts") == "estimate":
         given["shifts"] = None
     elif given.get("shifts", "grid") != "grid":
         given["shifts"] = load_shifts(given["shifts"], stack)
-    # No file holds the residuals, and they are as large as the input.
-    return SavedSettings(
-        replace(saved.settings, residuals=False, **given),
-        options.get("frame_axis", saved.frame_axis),
-        options.get("window", saved.window),
-    )
+    return choices._replace(settings=replace(choices.settings, **given))
 
 
 def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
@@ -136,6 +196,8 @@ def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
         return None if text == "none" else text
     kind, _, rest = text.lower().partition(":")
     try:
+        if kind == "microscope" and ("/" in rest or rest.startswith("auto,")):
+            return _per_channel(*rest.split(","))
         numbers = [float(number) for number in rest.split(",")]
         return _from_optics(kind, stack, *numbers) if kind in OPTICS else FORMULAS[kind](*numbers)
     except InputError:
@@ -144,6 +206,11 @@ def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
         raise InputError(
             f"{text!r} is not a PSF. Use a form such as gaussian:1.2, or see --help."
         ) from error
+
+
+def _per_channel(wavelengths: str, aperture: str, pixel: str | None = None) -> PSF:
+    given = None if wavelengths == "auto" else tuple(map(float, wavelengths.split("/")))
+    return MicroscopePSF(float(aperture), given, None if pixel is None else float(pixel))
 
 
 def _from_optics(
@@ -156,7 +223,7 @@ def _from_optics(
     return make(wavelength_nm=wavelength, **{aperture_name: aperture, f"pixel_size_{unit}": pixel})
 
 
-def _with_progress_bar(steps: Steps[StackResult]) -> StackResult:
+def _with_progress_bar(steps: Steps[T]) -> T:
     shape = "{percentage:3.0f}%|{bar:20}| {elapsed} {desc}"
     with closing(steps), tqdm(total=1, bar_format=shape, leave=False, disable=None) as bar:
         while True:

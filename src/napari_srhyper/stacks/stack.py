@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import dask.array as da
 import numpy as np
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.stacks.bayer import MOSAICS
 
 if TYPE_CHECKING:
     from astropy.wcs import WCS
@@ -29,6 +31,7 @@ AXIS_NAMES = {
     "X": "x",
 }
 NO_UNIT = "pixel"
+COLOURS = ("red", "green", "blue")
 COMPANIONS = ("mask", "variance", "dark", "flat")
 
 
@@ -41,6 +44,8 @@ class Exposure:
     wcs: WCS | None = None
     #: FITS keywords that describe the observation, such as OBJECT and EXPTIME.
     header: Mapping[str, Any] = field(default_factory=dict)
+    #: Which of its file's several detectors took it, such as "CCDCHIP 2".
+    detector: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +73,16 @@ class Stack:
         starting positions.
     notes
         Plain sentences on what was skipped or assumed when the stack was made.
+    channel_colours, wavelengths
+        For each channel, or for the only one: its display colour as "#rrggbb", and its emission
+        wavelength in nm. None where that is not known.
+    position_names
+        One name per index of the "R" axis, or that of the only position, or none.
+    mosaic
+        Of raw colour frames: the colours of rows 0-1 and columns 0-1 as they lie in `data`.
+        One of "RGGB", "BGGR", "GRBG" and "GBRG".
+    saturation
+        The value at which the sensor clips. The setting of that name overrides it.
     """
 
     data: Any
@@ -83,6 +98,11 @@ class Stack:
     exposures: tuple[Exposure, ...] = ()
     name: str = "The stack"
     notes: tuple[str, ...] = ()
+    channel_colours: tuple[str | None, ...] = ()
+    wavelengths: tuple[float | None, ...] = ()
+    position_names: tuple[str, ...] = ()
+    mosaic: str | None = None
+    saturation: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("data", *COMPANIONS):
@@ -109,6 +129,16 @@ class Stack:
             raise InputError(f"Give one exposure, or {self.shape[0]}, not {len(self.exposures)}.")
         for name in COMPANIONS:
             self._check_companion(name)
+        self._check_colours()
+
+    def _check_colours(self) -> None:
+        if self.mosaic not in (None, *MOSAICS):
+            raise InputError(f"The mosaic cannot be {self.mosaic!r}. Use {', '.join(MOSAICS)}.")
+        if self.mosaic and "S" in self.axes:
+            raise InputError(f"{self.name} is RGB, so it has no mosaic. Leave the mosaic out.")
+        for colour in filter(None, self.channel_colours):
+            if not re.fullmatch("#[0-9a-fA-F]{6}", colour):
+                raise InputError(f"The colour {colour!r} must be written like '#00ff00'.")
 
     def _check_companion(self, name: str) -> None:
         if (array := getattr(self, name)) is None or array.shape == self.frame_shape:
@@ -150,8 +180,43 @@ class Stack:
         return self.units[self.y_axis + 1]
 
     @property
+    def channel_axis(self) -> int | None:
+        """The index of the axis of channels, or else of that of RGB colours."""
+        return next((self.axes.index(letter) for letter in "CS" if letter in self.axes), None)
+
+    @property
+    def channel_count(self) -> int:
+        return 1 if self.channel_axis is None else self.shape[self.channel_axis]
+
+    @property
+    def has_frames(self) -> bool:
+        """Whether some axis is, or may be, one of frames."""
+        return any(self.axes[axis] in "TIQ" for axis in self.frame_axis_choices)
+
+    @property
     def has_wcs(self) -> bool:
         return any(exposure.wcs is not None for exposure in self.exposures)
+
+    @property
+    def detectors(self) -> tuple[str, ...]:
+        """The detectors of a mosaic camera that the exposures come from, or none."""
+        found = tuple(dict.fromkeys(exposure.detector for exposure in self.exposures))
+        return found if any(found) else ()
+
+    def require_placed_detectors(self) -> None:
+        """Detectors see different parts of the sky, so only their WCS can join them."""
+        unplaced = [exposure for exposure in self.exposures if exposure.wcs is None]
+        if len(self.detectors) > 1 and unplaced:
+            raise InputError(
+                f"{self.name}: Its images come from different detectors, which only their WCS "
+                f"can join, and {unplaced[0].name} is without one. Choose one detector with the "
+                "extension option, such as 1 or SCI,2."
+            )
+
+    def without_wcs(self) -> Stack:
+        stack = replace(self, exposures=tuple(replace(e, wcs=None) for e in self.exposures))
+        stack.require_placed_detectors()
+        return stack
 
     @property
     def frame_axis_choices(self) -> list[int]:

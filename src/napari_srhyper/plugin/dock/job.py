@@ -1,6 +1,7 @@
 """Run one generator of progress steps at a time, off the interface thread."""
 
 import logging
+import warnings
 from typing import Any
 
 from napari.qt.threading import create_worker
@@ -30,6 +31,10 @@ class Job(QObject):
         return self._worker is not None
 
     def start(self, steps: Steps[Any]) -> None:
+        # Importing astropy chains a hook onto `warnings.showwarning`, as a running worker does. If
+        # that happened in a worker, the two hooks would call each other for ever.
+        with warnings.catch_warnings():
+            import astropy  # noqa: F401
         worker = self._worker = create_worker(_outcome_of, steps)
         # A worker that is told to quit only stops asking for steps. Closing them, in its own
         # thread, stops the tasks behind them.

@@ -13,6 +13,7 @@ from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
 
 from napari_srhyper.pipeline.tasks import Progress, Steps, run_task
+from napari_srhyper.plugin.dock.batch_panel import BatchPanel
 from napari_srhyper.plugin.dock.controls import Fold, button, column, row
 from napari_srhyper.plugin.dock.inputs import Inputs
 from napari_srhyper.plugin.dock.job import Job
@@ -20,6 +21,7 @@ from napari_srhyper.plugin.dock.options_panel import OptionsPanel
 from napari_srhyper.plugin.dock.preview_panel import PreviewPanel
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.in_view import at_position_in_view
 from napari_srhyper.plugin.layers.publish import publish, show_part
 from napari_srhyper.plugin.layers.request import Request, Run
 
@@ -52,9 +54,11 @@ class SuperResolutionWidget(QScrollArea):
         self._progress_row.hide()
         self.preview = PreviewPanel(viewer, self.inputs, self.status)
         self.options = OptionsPanel(self.inputs, self.status)
+        self.batch = BatchPanel(self.inputs, self.status)
         self.folds = {
             "preview": Fold("Preview", "Try the settings on a small part", self.preview),
             "options": Fold("Options", "None of these is needed for a first result", self.options),
+            "batch": Fold("Batch", "Save a result for each file or well of a folder", self.batch),
         }
         self._results_row = row()
         settings = self.inputs.settings
@@ -75,6 +79,7 @@ class SuperResolutionWidget(QScrollArea):
 
         self.status.complained.connect(lambda: self.ensureVisible(0, 0))
         self.preview.wanted.connect(self.status.guard(self._reconstruct))
+        self.batch.wanted.connect(self._work)
         self.inputs.source.changed.connect(self._forget_complaint)
         self.options.described.connect(self.folds["options"].heading.setText)
         self.job.progressed.connect(self._show_progress)
@@ -124,6 +129,7 @@ class SuperResolutionWidget(QScrollArea):
             (layers.events.renamed, self._follow_layers),
             (layers.events.removing, self._make_canvas_current),
             (layers.selection.events.changed, self._follow_selection),
+            (self.viewer.dims.events.point, self._follow_sliders),
         ):
             (emitter.connect if on else emitter.disconnect)(listener)
 
@@ -160,11 +166,18 @@ class SuperResolutionWidget(QScrollArea):
         part = parts.part_of(active) if active in self.viewer.layers else None
         shown = self.results.run
         run = part.run if part else shown if shown in runs else runs[-1] if runs else None
+        self.results.layers.offer_baselines(run is not None and run.channel_axis is not None)
         if run is None or run is shown:
             self.results.run = run
             self.results.follow_layers()
         else:
             self.results.show_run(run)
+            self.results.plane.value = at_position_in_view(run, run.result.clearest, self.viewer)
+
+    def _follow_sliders(self) -> None:
+        if "results" in vars(self) and (run := self.results.run) and not self._is_publishing:
+            plane = self.results.plane
+            plane.value = at_position_in_view(run, plane.value, self.viewer)
 
     def _forget_complaint(self) -> None:
         if not self.job.running:
@@ -208,7 +221,7 @@ class SuperResolutionWidget(QScrollArea):
         self._needed_layers = []
         self._progress_row.setVisible(busy)
         self.cancel.setEnabled(busy)
-        for control in (self.reconstruct, self.preview):
+        for control in (self.reconstruct, self.preview, self.batch):
             control.setEnabled(not busy)
         if "results" in vars(self):
             for control in self.results.starters:
@@ -228,11 +241,15 @@ class SuperResolutionWidget(QScrollArea):
         # A run that only measures more gives the same image, so there is nothing to keep.
         is_same = again and again.result.settings.exclude == run.result.settings.exclude
         self._is_publishing = True
+        dims, ndisplay = self.viewer.dims, self.viewer.dims.ndisplay
         try:
+            if run.result.source.axes.endswith("S"):
+                dims.ndisplay = 2  # napari 0.10 cannot add a hidden RGB image to the 3D view
             publish(run, self.viewer, self.keep_last.value and not is_same, again)
             for kind in kinds:
                 show_part(run, kind, True, self.viewer)
         finally:
+            dims.ndisplay = ndisplay
             self._is_publishing = False
         self._follow_selection()
         self.results.choose_comparison()
