@@ -115,7 +115,9 @@ def _run_one(options: Options) -> None:
     if "save_settings" in options:
         save_settings(options["save_settings"], settings, frame_axis, window)
     print(_aligned(result.table), "", *map(result.summary, result.planes), sep="\n")
-    print(*(f"Note: {note}" for note in result.notes), f"Wrote {output}", sep="\n")
+    for note in result.notes:
+        print("Warning:" if note in result.warnings else "Note:", note)
+    print(f"Wrote {output}")
 
 
 def _protect_files(options: Options) -> None:

@@ -9,14 +9,15 @@ from napari_srhyper.model.optics import Optics
 from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
 
 PAD, SHAPE = 6, (8, 13)
+GAINS = np.linspace(0.7, 1.1, 9)
 
 
 def camera_and_offsets(factor, warped, widths):
     rng = np.random.default_rng(factor)
-    offsets = rng.uniform(-0.9, 0.9, (1, len(widths), 2, *SHAPE) if warped else (len(widths), 2))
+    offsets = rng.uniform(-0.9, 0.9, (len(widths), 2, *SHAPE) if warped else (len(widths), 2))
     grid = Grid((SHAPE[0] + 2 * PAD, SHAPE[1] + 2 * PAD), factor)
     optics = Optics([sr.GaussianPSF(w) for w in widths], factor)
-    return Camera(grid, optics, offsets, PAD, SHAPE), offsets
+    return Camera(grid, optics, offsets, GAINS[: len(widths)], PAD, SHAPE), offsets
 
 
 @pytest.mark.parametrize("warped", [False, True])
@@ -24,8 +25,8 @@ def camera_and_offsets(factor, warped, widths):
 def test_adjoint(factor, warped):
     camera, _ = camera_and_offsets(factor, warped, [0.5, 0.9, 1.4])
     rng, grid = np.random.default_rng(0), camera.grid
-    spectra = grid.spectrum(rng.normal(size=(1, *grid.fine_shape)).astype("f4"))
-    frames = rng.normal(size=(1, 3, *SHAPE)).astype("f4")
+    spectra = grid.spectrum(rng.normal(size=grid.fine_shape).astype("f4"))
+    frames = rng.normal(size=(3, *SHAPE)).astype("f4")
     forward = np.vdot(camera.forward(spectra), frames)
     assert grid.dot(spectra, camera.adjoint(frames)) == pytest.approx(forward, rel=1e-3)
 
@@ -38,10 +39,10 @@ def test_a_wave_is_blurred_integrated_and_sampled_as_the_formula_says(factor, wa
     f = np.array([7, 12]) / camera.grid.shape
     centres = (np.indices(camera.grid.fine_shape) + 0.5) / factor - 0.5
     scene = np.cos(2 * np.pi * np.tensordot(f, centres, 1)) * np.sinc(f / factor).prod()
-    places = np.indices(SHAPE) + PAD + (offsets[0] if warped else offsets[:, :, None, None])
-    gains = np.sinc(f).prod() * np.exp(-2 * (np.pi * widths / 2.3548) ** 2 * (f @ f))
+    places = np.indices(SHAPE) + PAD + (offsets if warped else offsets[:, :, None, None])
+    gains = GAINS * np.sinc(f).prod() * np.exp(-2 * (np.pi * widths / 2.3548) ** 2 * (f @ f))
     expected = gains[:, None, None] * np.cos(2 * np.pi * np.einsum("a,kayx->kyx", f, places))
-    found = camera.forward(camera.grid.spectrum(scene[None].astype("f4")))[0]
+    found = camera.forward(camera.grid.spectrum(scene.astype("f4")))
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 

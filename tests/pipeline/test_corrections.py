@@ -100,8 +100,8 @@ def test_outliers_are_rejected_and_listed(scene, kind):
     assert stack.psnr(result) > stack.psnr(stack.run()) - 0.7
     listed = np.zeros(added.shape, bool)
     listed[tuple(result.rejected.T)] = True
-    left_out = ~result.used[:, None, None]
-    assert (listed | left_out)[abs(added) > 0.3].mean() > 0.9
+    assert result.used.all()
+    assert listed[abs(added) > 0.3].mean() > 0.9
     assert listed[abs(added) < 1e-3].mean() < 0.002
     assert not len(stack.run(frames, shifts=stack.shifts, outliers=False).rejected)
 
@@ -113,7 +113,8 @@ def test_photon_noise_is_found_and_helps():
     assert len(result.rejected) < 10
     assert result.noise_variance.mean() == pytest.approx(field.frames.mean(), rel=0.2)
     sky = field.truth < SKY + 0.01
-    assert np.median(abs(result.image[sky] - SKY)) < np.sqrt(SKY / 16)  # the frames' mean's error
+    assert result.image[sky].std() < np.sqrt(SKY / 16)  # smoother than the frames' mean
+    assert field.psnr(result) > field.psnr(field.run(frames, photon_noise=False))
     np.testing.assert_allclose(
         apertures(field, result.image), apertures(field, field.truth), rtol=0.1
     )
@@ -126,8 +127,8 @@ def test_changing_seeing_is_measured_and_not_read_as_detail():
     assert seeing.psnr(result) > max(
         seeing.psnr(told) - 0.4, seeing.psnr(seeing.run(frame_blur=False))
     )
-    softer = (widths > 1) & result.used
-    assert softer.sum() >= 2
+    softer = widths > 1
+    assert result.used.all()
     np.testing.assert_allclose(
         result.extra_blur[softer], np.sqrt(widths[softer] ** 2 - 1), atol=0.1
     )
@@ -170,7 +171,7 @@ def test_frames_that_warp_or_too_few_phases_are_reported(burst):
         ndimage.map_coordinates(f, cells + w, mode="nearest")
         for f, w in zip(burst.frames, warps, strict=True)
     ]
-    assert any("motion model" in note for note in burst.run(np.array(frames)).notes)
+    assert any("move against each other" in w for w in burst.run(np.array(frames)).warnings)
     greedy = sr.reconstruct(burst.frames[:5], 6)
     assert greedy.phase_coverage < 0.2
     assert any("support factor" in note for note in greedy.notes)
@@ -194,7 +195,9 @@ def _calibration(burst):
     from napari_srhyper.pipeline.calibrate import calibrate
     from napari_srhyper.pipeline.inputs import checked
 
-    return calibrate(checked(burst.frames, sr.Settings(psf=sr.GaussianPSF(burst.fwhm)))).calibration
+    return calibrate(
+        checked(burst.frames, sr.Settings(psf=sr.GaussianPSF(burst.fwhm)), False)
+    ).parameters
 
 
 def test_a_bad_column_and_a_hot_pair_are_found_on_the_sensor(burst, clean):

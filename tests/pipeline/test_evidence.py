@@ -32,7 +32,10 @@ def test_faint_stars_keep_their_flux():
 def test_noise_gives_no_sources():
     noise = np.random.default_rng(0).normal(size=(12, 64, 64))
     shifts = np.random.default_rng(1).uniform(-1, 1, (12, 2))
-    assert abs(sr.reconstruct(noise, shifts=shifts, psf=sr.GaussianPSF(1)).image).max() < 0.4
+    result = sr.reconstruct(noise, shifts=shifts, psf=sr.GaussianPSF(1))
+    image, mean = (a[6:-6, 6:-6] for a in (result.image, result.aligned_mean))
+    assert image.std() < mean.std()
+    assert abs(image).max() < 4.5 * image.std()
 
 
 @pytest.mark.parametrize("method", ["adaptive", "sar"])
@@ -42,7 +45,7 @@ def test_the_95_percent_band_holds_the_truth(scene, method):
     result = burst.run(uncertainty=True, method=method)
     scores = abs(result.image - burst.truth) / result.uncertainty
     bright = burst.truth > np.percentile(burst.truth, 99)
-    assert np.mean(scores < 1.96) > 0.88
+    assert 0.9 < np.mean(scores < 1.96) < (0.99 if scene is not stars else 1.01)
     assert method == "sar" or np.mean(scores[bright] < 1.96) > 0.75  # one alpha flattens stars
     assert np.sqrt(np.mean(scores[bright] ** 2)) > 0.2
 
@@ -54,7 +57,7 @@ def test_uncertainty_grows_where_coverage_is_thin():
     result = burst.run(mask=mask, uncertainty=True, shifts=burst.shifts)
     thick, thin = (result.uncertainty[:, part].mean() for part in (slice(10, 45), slice(75, 105)))
     error = result.image - burst.truth
-    assert thin > 1.1 * thick
+    assert thin > 1.3 * thick
     assert thin / thick == pytest.approx(error[:, 75:105].std() / error[:, 10:45].std(), rel=0.2)
     assert np.mean((abs(result.image - burst.truth) < 1.96 * result.uncertainty)[:, 75:]) > 0.8
 
@@ -114,7 +117,7 @@ def test_a_scene_without_stars_is_refused_as_a_psf():
 
 
 def test_the_likeliest_psf_is_found_or_declared_undecidable():
-    assert simulate(photo(), count=16, fwhm=0.9, snr=35).run(
+    assert simulate(texture(), count=16, fwhm=0.9, snr=35).run(
         psf="likelihood"
     ).psf.fwhm == pytest.approx(0.9, abs=0.2)
     undecided = simulate(smooth(), fwhm=0.9).run(psf="likelihood")

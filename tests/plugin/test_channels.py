@@ -71,7 +71,7 @@ def test_two_channels_add_two_layers_each_with_its_psf_and_colour(viewer, well, 
 
 def test_comparisons_show_all_channels_and_leave_no_layer(viewer, well):
     compare, before = well.results.compare, list(viewer.layers)
-    held = [("zero-order hold: DAPI", "blue"), ("zero-order hold: actin", "red")]
+    held = [("aligned mean: DAPI", "blue"), ("aligned mean: actin", "red")]
     made = [("reconstruction: DAPI", "blue"), ("reconstruction: actin", "red")]
     compare.side_by_side.click()
     assert shown(viewer) == held + made

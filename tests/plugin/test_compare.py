@@ -46,16 +46,16 @@ def test_leaving_any_comparison_restores_the_viewer(viewer, compare, qapp):
 def test_side_by_side_has_named_tiles_with_one_contrast(viewer, compare):
     compare.side_by_side.click()
     tiles = visible(viewer)
-    assert tiles == viewer.layers[1:]
-    assert len({viewer.canvas.grid.position(i, viewer.layers) for i in (1, 2, 3)}) == 3
+    assert tiles == [viewer.layers[i] for i in (1, 3, 4)]
+    assert len({viewer.canvas.grid.position(i, viewer.layers) for i in (1, 3, 4)}) == 3
     tiles[0].contrast_limits = (90, 400)
     assert all(tile.contrast_limits == [90, 400] and tile.name_overlay.visible for tile in tiles)
 
 
 @pytest.mark.parametrize("swap", [False, True])
 def test_dragging_the_divider_moves_the_split_and_not_the_camera(viewer, compare, qtbot, swap):
-    hold, image = viewer.layers[1], viewer.layers[3]
-    left, right = (image, hold) if swap else (hold, image)
+    mean, image = viewer.layers[3:]
+    left, right = (image, mean) if swap else (mean, image)
     compare.choose(left, right, None)
     compare.split.click()
     split, camera = compare.comparison, viewer.scene.camera
@@ -74,17 +74,17 @@ def test_dragging_the_divider_moves_the_split_and_not_the_camera(viewer, compare
 
 def test_blink_shows_the_two_in_turn(viewer, compare, qtbot):
     compare.blink.click()
-    for layer in (viewer.layers[3], viewer.layers[1], viewer.layers[3]):
+    for layer in (viewer.layers[4], viewer.layers[3], viewer.layers[4]):
         qtbot.waitUntil(lambda layer=layer: visible(viewer) == [layer])
 
 
 @pytest.mark.parametrize("mode", ["side_by_side", "split", "blink"])
 def test_removing_a_compared_layer_ends_the_comparison(viewer, compare, mode):
     getattr(compare, mode).click()
-    del viewer.layers[1]
+    del viewer.layers[3]
     assert not getattr(compare, mode).isChecked()
     assert not viewer.canvas.grid.enabled
-    assert [layer.visible for layer in viewer.layers] == [True, False, True]
+    assert [layer.visible for layer in viewer.layers] == [True, False, False, True]
 
 
 def test_a_layer_is_not_compared_with_itself(viewer, finished, compare, press):
@@ -94,7 +94,7 @@ def test_a_layer_is_not_compared_with_itself(viewer, finished, compare, press):
 
 
 def test_a_line_in_any_shapes_layer_plots_the_compared_layers(viewer, compare):
-    source, image = viewer.layers[0], viewer.layers[3]
+    source, image = viewer.layers[0], viewer.layers[4]
     compare.choose(source, image, None)
     viewer.dims.set_current_step(0, 2)
     shapes = viewer.add_shapes(ndim=3, units=source.units)

@@ -91,7 +91,7 @@ def test_a_layer_that_was_changed_is_not_given_its_file_s_wcs(viewer, quick, pre
     layer.data = layer.data[:, ::-1]
     press()
     assert quick.results.run.result.wcs is None
-    assert "not the files as opened" in quick.results.notes.text()
+    assert "not the files as opened" in quick.results.warnings.text()
 
 
 def test_two_channels_come_back_at_half_the_pixel_size(viewer, quick, press, two_channels):

@@ -162,10 +162,10 @@ def test_rgb_frames_in_the_3d_view(viewer, quick, press):
     for _ in range(2):
         assert press() == ""
         assert viewer.layers[-1].data.shape == (2 * FRAMES.shape[1], 2 * FRAMES.shape[2], 3)
-        assert (len(viewer.layers), viewer.dims.ndisplay) == (4, 3)
+        assert (len(viewer.layers), viewer.dims.ndisplay) == (5, 3)
     viewer.layers[1].visible = True
     show_part(quick.results.run, "coverage", True, viewer)
-    assert len(viewer.layers) == 5
+    assert len(viewer.layers) == 6
     viewer.dims.ndisplay = 2
 
 

@@ -21,8 +21,8 @@ def test_the_papers_sample_needs_only_the_button(viewer, dock, press):
     viewer.open_sample("napari-srhyper", "papers")
     assert press() == ""
     truth = simulate(radius=5, snr=30).truth
-    hold, _, image = (np.mean((layer.data - truth) ** 2) for layer in viewer.layers[1:])
-    assert image < hold / 2
+    hold, _, mean, image = (np.mean((layer.data - truth) ** 2) for layer in viewer.layers[1:])
+    assert image < min(hold / 2, mean)
 
 
 def test_the_microscopy_walkthrough(viewer, dock, tmp_path):

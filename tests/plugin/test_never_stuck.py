@@ -69,7 +69,7 @@ def test_the_source_can_be_removed_from_under_its_result(viewer, finished, press
     del viewer.layers[0]
     assert viewer.screenshot(flash=False)[..., :3].any()
     assert press(finished.results.frames.again) == ""
-    assert len(viewer.layers) == 3
+    assert len(viewer.layers) == 4
 
 
 def test_a_real_run_can_be_cancelled_and_run_again(viewer, quick, press):
@@ -78,7 +78,7 @@ def test_a_real_run_can_be_cancelled_and_run_again(viewer, quick, press):
     assert press(quick.cancel) == "Cancelled."
     assert len(viewer.layers) == 1
     assert press() == ""
-    assert len(viewer.layers) == 4
+    assert len(viewer.layers) == 5
 
 
 def test_an_unforeseen_runtime_error_is_reported(viewer, dock, press, monkeypatch):
@@ -94,7 +94,7 @@ def test_an_unforeseen_runtime_error_is_reported(viewer, dock, press, monkeypatc
 def test_closing_the_dock_ends_a_comparison_and_a_new_dock_finds_the_result(viewer, finished):
     finished.results.compare.split.click()
     viewer.window.remove_dock_widget(finished)
-    assert len(viewer.layers) == 4
+    assert len(viewer.layers) == 5
     _, reopened = viewer.window.add_plugin_dock_widget("napari-srhyper")
     assert reopened.results.run is finished.results.run
     assert reopened.results.compare.right.value is viewer.layers[-1]

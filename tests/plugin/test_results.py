@@ -19,8 +19,8 @@ def click_cell(table, row, qtbot):
     qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=middle)
 
 
-def test_a_run_adds_three_layers_that_carry_its_settings_and_table(viewer, finished):
-    kinds = "zero-order hold", "g-sum", "reconstruction"
+def test_a_run_adds_four_layers_that_carry_its_settings_and_table(viewer, finished):
+    kinds = "zero-order hold", "g-sum", "aligned mean", "reconstruction"
     assert names(viewer) == ["cells", *(f"{kind}: cells, 2x" for kind in kinds)]
     layer, expected = viewer.layers[-1], sr.reconstruct(viewer.layers[0].data, method="sar")
     assert np.array_equal(layer.data, expected.image)
@@ -68,7 +68,7 @@ def test_unticked_frames_are_left_out_of_the_next_run(viewer, finished, press):
     assert np.flatnonzero(~finished.results.run.result.first.used).tolist() == [2, 5]
     assert finished.inputs.settings.frames.exclude.value == "2"
     assert finished.results.frames.table.unticked() == {2}
-    assert len(viewer.layers) == 4
+    assert len(viewer.layers) == 5
 
 
 def test_the_table_is_copied_and_its_csv_loads_back_as_shifts(
@@ -107,28 +107,28 @@ def test_optional_layers_come_and_go(viewer, finished, press, kind):
     assert names(viewer)[4:] == [f"{kind}: cells, 2x"]
     assert box.value
     press(box.native)
-    assert len(viewer.layers) == 4
+    assert len(viewer.layers) == 5
 
 
 def test_a_run_replaces_the_last_or_stands_beside_it(viewer, finished, press):
     settings = finished.inputs.settings
     settings.factor.value = 3
     press()
-    assert names(viewer)[3:] == ["reconstruction: cells, 3x"]
+    assert names(viewer)[4:] == ["reconstruction: cells, 3x"]
     assert finished.results.plots.thumbnail.isHidden()
     finished.keep_last.value = True
     settings.psf.kind.value = psf_form.GAUSSIAN
     press()
-    assert names(viewer)[3::3] == [
+    assert names(viewer)[4::4] == [
         "reconstruction: cells, 3x",
         "reconstruction: cells, 3x Gaussian 1",
     ]
     picture = finished.results.plots.thumbnail.pixmap().toImage()
     assert (picture.pixelColor(24, 24).red(), picture.pixelColor(0, 0).red()) == (255, 0)
     assert "GaussianPSF" in finished.results.call.toPlainText()
-    assert finished.results.compare.chosen[:2] == viewer.layers[3::3]
+    assert finished.results.compare.chosen[:2] == viewer.layers[4::4]
 
-    viewer.layers.selection.active = viewer.layers[3]
+    viewer.layers.selection.active = viewer.layers[4]
     assert "GaussianPSF" not in finished.results.call.toPlainText()
     press(finished.results.reuse)
     assert settings.get().psf is None
@@ -149,7 +149,7 @@ def test_a_replaced_result_hands_on_its_contrast_and_spares_its_copies(viewer, f
 def test_a_run_on_other_frames_replaces_nothing(viewer, finished, press):
     viewer.add_image(burst(seed=1).frames, name="more")
     press()
-    assert len(viewer.layers) == 8
+    assert len(viewer.layers) == 10
 
 
 def test_the_panel_goes_with_the_last_result(viewer, finished):

@@ -23,7 +23,7 @@ def means_3x3(values: np.ndarray) -> np.ndarray:
 
 
 def quantile_of_frames(values: np.ndarray, valid: np.ndarray, share: float) -> np.ndarray:
-    """`(2, y, x)`: of the n valid frames' sorted values, number `share * (n - 1)` and the one before.
+    """`(2, y, x)`: of n valid frames' sorted values, number `share * (n - 1)` and one less.
 
     It is zero where no frame is valid. The cost grows as the square of the number of frames.
     """
@@ -66,20 +66,39 @@ def _means(values: np.ndarray, means: np.ndarray) -> None:
 @kernel
 def _quantile(values: np.ndarray, valid: np.ndarray, share: float, out: np.ndarray) -> None:
     count, height, width = values.shape
-    rows, present = np.empty((count, width), np.float32), np.empty(width, np.float32)
+    rows, places = np.empty((count, width), np.float32), np.empty(width, np.float32)
     for y in range(height):
-        present[:] = 0
+        places[:] = np.float32(1e-3) - share
         for k in range(count):
-            new = rows[k]
-            for x in range(width):
-                new[x] = values[k, y, x] if valid[k, y, x] else HUGE
-                present[x] += np.float32(valid[k, y, x])
+            _load(values[k, y], valid[k, y], share, rows[k], places)
             for j in range(k):  # an insertion sort without branches, for a whole row at once
-                old = rows[j]
-                for x in range(width):
-                    a, b = old[x], new[x]
-                    old[x], new[x] = min(a, b), max(a, b)
-        for x in range(width):
-            place = int(share * (present[x] - 1) + np.float32(1e-3))
-            out[0, y, x] = rows[place, x] if present[x] > 0 else 0
-            out[1, y, x] = rows[max(place - 1, 0), x] if present[x] > 0 else 0
+                _order(rows[j], rows[k])
+        out[:, y] = 0
+        for k in range(min(int(share * (count - 1)) + 2, count)):
+            _pick(rows[k], places, np.float32(k), out[0, y])
+            _pick(rows[k], places, np.float32(k + 1 if k else 0.0), out[1, y])
+
+
+@kernel
+def _load(
+    values: np.ndarray, valid: np.ndarray, share: float, row: np.ndarray, places: np.ndarray
+) -> None:
+    for x in range(len(row)):
+        value = values[x]
+        row[x] = value if valid[x] else HUGE
+        places[x] += share * np.float32(valid[x])
+
+
+@kernel
+def _order(low: np.ndarray, high: np.ndarray) -> None:
+    for x in range(len(low)):
+        a, b = low[x], high[x]
+        low[x] = a if a < b else b
+        high[x] = b if a < b else a
+
+
+@kernel
+def _pick(row: np.ndarray, places: np.ndarray, least: float, out: np.ndarray) -> None:
+    for x in range(len(row)):
+        new, old = row[x], out[x]
+        out[x] = new if places[x] >= least else old

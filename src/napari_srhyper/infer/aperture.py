@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_srhyper.infer.fit import Fit, Task, fit_sample
 from napari_srhyper.infer.noise_fit import least_model_error
-from napari_srhyper.priors.sar import log_evidence
+from napari_srhyper.priors.sar import log_evidence, sar_leverage
 
 #: The shares of the stated fill factor that are tried, while the evidence rises.
 SHARES = (1.0, 0.4, 0.1)
@@ -25,11 +25,15 @@ def likeliest_fill_factor(fit: Fit, task: Task) -> float:
         fitted.factor
     ):
         return fitted.fill_factor
+    # With frames to spare, the residuals can decide.
+    trust = min(2 * float(sar_leverage(fit.sar.parameters).mean()), 1)
     best, evidence = 1.0, -np.inf
     for share in SHARES:
         trial = replace(fitted, fill_factor=share * fitted.fill_factor)
         plain = Task(trial, task.fixed, (), adaptive=False)
-        found = log_evidence(fit_sample(patch.frames, trial, patch.regions, plain).sar.parameters)
+        found = log_evidence(
+            fit_sample(patch.frames, trial, patch.regions, plain).sar.parameters, trust
+        )
         if found <= evidence:
             break
         best, evidence = share, found

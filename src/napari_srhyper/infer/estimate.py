@@ -38,7 +38,7 @@ class Estimate:
     def start(cls, patch: Patch, parameters: Parameters) -> "Estimate":
         """The frames' mean without gross outliers, under the papers' prior."""
         likelihood, camera = Likelihood(patch, parameters), patch.camera(parameters)
-        mean, _ = patch.mean(parameters, likelihood.weights().for_prior(adapts=False))
+        mean, _ = patch.mean(parameters, likelihood.first_weights.for_prior(adapts=False))
         spectrum = _interpolated(mean, patch.grid)
         residuals = residuals_of(spectrum, patch, parameters, camera)
         return cls(likelihood, SarPrior.of(patch, parameters), camera, spectrum, residuals, False)
@@ -53,7 +53,11 @@ class Estimate:
 
     @cached_property
     def weights(self) -> Weights:
-        return self.likelihood.weights(self.residuals if self.is_solved else None)
+        return (
+            self.likelihood.weights(self.residuals)
+            if self.is_solved
+            else self.likelihood.first_weights
+        )
 
     @cached_property
     def diagonal(self) -> np.ndarray:
@@ -68,7 +72,7 @@ class Estimate:
         residuals = residuals_of(spectrum, patch, parameters, self.camera)
         adapted = replace(self, prior=prior, spectrum=spectrum, residuals=residuals)
         # What one smoothness misses on stars and edges is its own fault, not the frames'.
-        vars(adapted)["weights"] = replace(self.weights, misfit=np.float32(1))
+        vars(adapted)["weights"] = replace(self.weights, misfit=1.0)
         return adapted
 
     def at(self, parameters: Parameters) -> "Estimate":

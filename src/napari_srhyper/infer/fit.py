@@ -1,6 +1,6 @@
-"""Fit the parameters on a sample: under the papers' prior, then under the one that makes the image."""
+"""Fit the parameters on a sample: under the papers' prior, then under the adaptive one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,8 +22,9 @@ MOST_ROUNDS, ADAPTIVE_ROUNDS = 25, (3, 8)
 SETTLED = (0.003, 0.04)
 #: Within this many times of that, a term that is not in use can be told from the others' errors.
 NEARLY = 10
-#: Solver steps in a round under the papers' prior. More would be undone by the next round.
-SAR_STEPS = 8
+#: The solver's steps in a round under the papers' prior, and the chi-square that each must gain
+#: for a cell. More would be undone by the next round.
+SAR_STEPS, SAR_TOLERANCE = 8, 0.01
 
 
 @dataclass(frozen=True)
@@ -84,22 +85,22 @@ def _in_use(term: Term, fit: Fit, task: Task) -> bool:
     return not np.allclose(term.read(fit.estimate.parameters), term.read(task.given), 0, 1e-9)
 
 
-def _round(fit: Fit, task: Task, terms: list[Term]) -> Fit:
+def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
     """One `step`, with the terms, the noise and alpha updated after it."""
     estimate, cells = fit.estimate, interior(fit.estimate.patch)
     before, adapts = estimate.parameters, estimate.prior.adapts
-    limits = {} if adapts else {"most_steps": SAR_STEPS, "tolerance": 0.01 * cells.size}
+    limits = () if adapts else (SAR_STEPS, SAR_TOLERANCE * cells.size)
     parameters, errors, moved = before, {}, 0.0
     if terms:
         linear = TermFit(terms, estimate, task.given)
-        solved = step(estimate, (linear.weigh_residuals, linear.weigh), **limits)
+        solved = step(estimate, (linear.weigh_residuals, linear.weigh), *limits)
         residuals = solved.likelihood.censored(solved.residuals)
         change = linear.best_step(residuals)
         parameters, residuals = linear.applied(change, before), linear.unexplained(residuals)
         errors = {term.name: linear.part(linear.errors, term) for term in linear.needed}
         moved = linear.chi_square(change) / residuals.size
     else:
-        solved = step(estimate, **limits)
+        solved = step(estimate, None, *limits)
         residuals = solved.residuals
     photon_noise = "photon_noise" in task.allowed
     noise = fit_noise(solved, estimate.weights, residuals, cells, task.fixed, photon_noise)

@@ -16,6 +16,7 @@ from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.hyperparameters import LARGEST_ALPHA, SMALLEST_VARIANCE, Constraints
 from napari_srhyper.infer.likelihood import Weights
+from napari_srhyper.infer.scores import LEAST_STATED
 from napari_srhyper.infer.terms import scene_as_seen
 from napari_srhyper.model.noise import Noise
 from napari_srhyper.model.parameters import Parameters
@@ -31,8 +32,13 @@ LEAST_NOISE = 1e-3
 MOST_SHARING = 30
 #: The relative error of a leverage, which assumes that all pixels of a frame count alike.
 LEVERAGE_ERROR = 0.07
-#: The model's error, and what a frame's noise differs by, count only beyond this many standard errors.
+#: Model error, and what a frame's noise differs by, count beyond this many standard errors.
 DISTINCT = 3.0
+#: The noise law is regressed on this many pixels at most, and reweighted this often.
+LAW_SAMPLES, LAW_ROUNDS = 150_000, 3
+#: Scores above this count only as far as all frames have them. A trail would otherwise raise its
+#: frame's variance until it passed for noise.
+LONG_TAIL = 6.0
 #: Of each pixel, at least this share is taken as left over to measure the noise with.
 LEAST_SPARE = 1e-2
 
@@ -88,7 +94,7 @@ def fit_noise(
     patch, parameters = solved.patch, solved.parameters
     noise, sound = parameters.noise, patch.valid & ~weights.gross
     if patch.saturated is not None:
-        sound &= ~patch.saturated
+        sound &= ~over_3x3(np.logical_or, patch.saturated)
     counted = sound * cells
     if not counted.any():
         return noise
@@ -104,43 +110,38 @@ def fit_noise(
     if patch.variance is not None:
         known = patch.variance
         if is_stated:
-            columns = [np.ones_like(above), above, residuals]
-            floor, slope, leak = _regress(columns, known, counted / known**2)
-            known = np.maximum(known - leak * residuals, 0.05 * known)
+            table = _thinned([np.ones_like(above), above, residuals, known, counted])
+            floor, slope, leak = _regress(table[:-1], table[-1] / table[-2] ** 2).tolist()
+            known = np.maximum(known - leak * residuals, LEAST_STATED * known)
         base = base * known
     span = solved.likelihood.unmodelled * per_frame(parameters.gains**2)
     columns = [span, base, *([base * above] if photon_noise and not is_stated else [])]
+    typical = float(np.median(noise.variances))
+    mean_span, mean_above = (float(np.vdot(a, counted) / counted.sum()) for a in (span, above))
     # Where frames disagree locally, that is allowed for there, and says nothing of the rest.
-    local = squares / weights.misfit
-    precision, least_error = weights.precision, least_model_error(parameters.factor) ** 2
-    typical, mean_span = (
-        float(np.median(noise.variances)),
-        float(np.vdot(span, counted) / counted.sum()),
-    )
-    for _ in range(3):
-        trust = spare * np.square(precision, dtype=float)
-        shares = _regress(columns, local / (spare + 1e-20), trust)
-        chance = DISTINCT * np.sqrt(2 / (np.vdot(trust, np.square(span, dtype=float)) + 1e-30))
-        shares[0] = max(shares[0] - chance, least_error)
+    unbiased = squares / (weights.misfit * spare + 1e-20)
+    table = _thinned([*columns, unbiased, spare, weights.precision])
+    precision, trusted = table[-1], table[-2]
+    for _ in range(LAW_ROUNDS):
+        trust = trusted * precision**2
+        shares = _regress(table[:-2], trust)
+        chance = DISTINCT * np.sqrt(2 / (trust @ table[0] ** 2 + 1e-30))
+        shares[0] = max(shares[0] - chance, least_model_error(parameters.factor) ** 2)
         photon = typical * shares[2] if len(shares) > 2 else 0.0
-        mean = typical * shares[1] + photon * float(np.vdot(above, counted) / counted.sum())
+        mean = typical * shares[1] + photon * mean_above
         least = max(LEAST_NOISE**2 * mean_span, _counting_variance(photon, mean, patch.frames))
         shares[1] = max(shares[1], least / typical, 1e-2 * noise.floor)
-        precision = 1 / sum(float(s) * column for s, column in zip(shares, columns, strict=True))
-    level = 1.0
-    if is_stated:
-        level = shares[1]
-    else:
-        floor, slope = shares[1], shares[2] if photon_noise else 0.0
+        precision = 1 / (shares @ table[:-3])
+    scores = squares / sum(float(share) * a for share, a in zip(shares, columns, strict=True))
+    if not is_stated:
+        floor, slope = float(shares[1]), float(shares[2]) if photon_noise else 0.0
     floor = max(floor, 1e-6)
-    mean = float(np.vdot(floor + slope * above, counted) / counted.sum())
-    level *= 1.0 if is_stated else mean
+    mean = floor + slope * mean_above
+    level = float(shares[1]) if is_stated else mean
 
     variances = given.variances
     if variances is None:
-        variances = _frame_variances(
-            noise.variances * level, squares * precision, spare, counted, given
-        )
+        variances = _frame_variances(noise.variances * level, scores, spare, counted, given)
         if not solved.prior.adapts:  # one smoothness has no use for the law, only for its mean
             even = weights.even * per_frame(noise.variances / variances)
             variances = variances * float(np.vdot(squares, even) / spare.sum())
@@ -162,13 +163,18 @@ def _counting_variance(photon: float, mean: float, frames: Frames) -> float:
     return min(photon**2 / 4, mean) if 2 * photon > digit else digit**2 / 12
 
 
-def _regress(columns: list[np.ndarray], target: np.ndarray, weights: np.ndarray) -> list[float]:
-    """Weighted least squares without negative coefficients."""
-    table = np.array([*columns, target], float).reshape(len(columns) + 1, -1)
-    gram = (table * weights.ravel()) @ table.T
+def _thinned(arrays: list[np.ndarray]) -> np.ndarray:
+    """`(array, sample)`: some of the frames, which are enough for the few numbers of the law."""
+    step = arrays[0].size // LAW_SAMPLES + 1
+    return np.array([a[::step] for a in arrays], float).reshape(len(arrays), -1)
+
+
+def _regress(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The last row on the others, by weighted least squares without negative coefficients."""
+    gram = (table * weights) @ table.T
     norms = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), np.inf))[:-1]  # empty columns get 0
     root = np.linalg.cholesky(gram[:-1, :-1] / np.outer(norms, norms) + 1e-9 * np.eye(len(norms)))
-    return (optimize.nnls(root.T, np.linalg.solve(root, gram[-1, :-1] / norms))[0] / norms).tolist()
+    return optimize.nnls(root.T, np.linalg.solve(root, gram[-1, :-1] / norms))[0] / norms
 
 
 def _frame_variances(
@@ -183,6 +189,8 @@ def _frame_variances(
     A frame that the image can fit by itself would otherwise drive its own variance to zero.
     """
     sums, spares, pixels = (a.sum((1, 2), float) + 1e-6 for a in (scores, spare, counted))
+    plain_shares = (np.minimum(scores, LONG_TAIL).sum((1, 2), float) + 1e-6) / sums
+    sums *= plain_shares / np.median(plain_shares)
     sums, spares, pixels = (given.pooled(a) for a in (sums * variances, spares, pixels))
     logs = np.log(sums / spares)
     errors = 2 / spares + (LEVERAGE_ERROR * (pixels / spares - 1)) ** 2

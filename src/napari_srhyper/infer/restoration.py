@@ -1,7 +1,7 @@
 """The image of one patch, once the parameters are fitted."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import sparse, spatial
 
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.estimate import Estimate, step
@@ -17,8 +17,6 @@ MOST_ROUNDS = 4
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
 #: In cycles per input pixel. Beyond it, the frames' mean holds only noise and the pixels' edges.
 BEAM_LIMIT = 0.6
-#: Pixels that touch within one frame.
-IN_FRAME = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 
 
 def restore(patch: Patch, parameters: Parameters, adaptive_scale: float | None) -> Estimate:
@@ -64,16 +62,20 @@ def varying(estimate: Estimate) -> np.ndarray:
     outliers, precision = estimate.weights.outliers, estimate.weights.precision
     if not outliers.any():
         return outliers
-    labels, count = ndimage.label(outliers, IN_FRAME)
-    k, y, x = np.nonzero(outliers)
-    blobs, own, lingers = labels[k, y, x], estimate.residuals[k, y, x], np.zeros(count + 1, bool)
+    k, y, x = np.unravel_index(np.flatnonzero(outliers), outliers.shape)
+    # Frames lie far apart on the first axis, so that only pixels within one frame touch.
+    pairs = spatial.KDTree(np.column_stack([2 * k, y, x])).query_pairs(1.5, output_type="ndarray")
+    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(k), len(k)))
+    count, blobs = sparse.csgraph.connected_components(links, directed=False)
+    own, lingers = estimate.residuals[k, y, x], np.zeros(count, bool)
     for other in (k - 1, k + 1):
         inside = (other >= 0) & (other < len(outliers))
         other = other.clip(0, len(outliers) - 1)
         weighted = own * precision[other, y, x] * inside
         shared, whole = (
-            np.bincount(blobs, weighted * r, count + 1)
-            for r in (estimate.residuals[other, y, x], own)
+            np.bincount(blobs, weighted * r, count) for r in (estimate.residuals[other, y, x], own)
         )
         lingers |= shared > np.maximum(LINGERING * whole, LINGERING_SIGMAS * np.sqrt(whole))
-    return lingers[labels]
+    found = np.zeros_like(outliers)
+    found[k, y, x] = lingers[blobs]
+    return found

@@ -51,7 +51,8 @@ class TermFit:
         residuals = estimate.likelihood.censored(estimate.residuals)
         leverage = estimate.prior.leverage() * (self.weights > 0)
         occam = np.hstack([term.occam(leverage, estimate.parameters) for term in terms])
-        self._pull, self._dropped = occam, np.float32(0)
+        self._pull = occam
+        self._dropped: np.ndarray | float = 0.0
         unshrunk = self.best_step(residuals)
         # The errors follow from what is left where each term acts (a sandwich estimate).
         left = np.square(residuals - self.effect(unshrunk)).reshape(len(given), -1, 1)
@@ -140,7 +141,7 @@ def _lost_curvature(estimate: Estimate, information: float) -> float:
     Frames match it with their own, steeper slopes. The excess is the prior's energy in the slopes,
     and without it the steps swing for ever on faint scenes.
     """
-    grid, parameters = estimate.patch.grid, estimate.parameters
+    grid = estimate.patch.grid
     steepness = (2 * np.pi) ** 2 * (grid.fy[:, None] ** 2 + grid.fx**2).astype(np.float32)
     pull = estimate.camera.adjoint(estimate.residuals * estimate.diagonal)
     return max(grid.dot(pull, steepness * estimate.spectrum), 0) / (information + 1e-30)

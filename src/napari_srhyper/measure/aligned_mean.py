@@ -19,8 +19,8 @@ def aligned_mean(patch: Patch, parameters: Parameters, displacements: np.ndarray
     starts = starts[:, :, None, None] if starts.ndim == 2 else starts
     _drop_corners(patch.values, patch.valid, starts, levels, factor, corners)
     height, width = (n * factor for n in patch.shape)
-    rows = sum(corners[:, 1 + i : 1 + i + height] for i in range(factor))
-    sums, gains = sum(rows[:, :, 1 + i : 1 + i + width] for i in range(factor))  # type: ignore[index, misc]
+    rows = np.add.reduce([corners[:, 1 + i : 1 + i + height] for i in range(factor)])
+    sums, gains = np.add.reduce([rows[:, :, 1 + i : 1 + i + width] for i in range(factor)])
     return np.divide(sums, gains, out=np.full_like(sums, np.nan), where=gains > 0)
 
 

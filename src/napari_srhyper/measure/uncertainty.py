@@ -47,9 +47,11 @@ class Errors:
         looseness = smoothed(hidden_detail / table.strength_for(dof), 1.0)
         low, high = np.percentile(looseness[adapted.seen], [1, 100])
         steps = np.geomspace(0.99 * low, high, BANDS)
-        self.bands = LocalModel(grid, data, prior).bands(1 / steps) * response
+        self.bands: np.ndarray = LocalModel(grid, data, prior).bands(1 / steps) * response
         edges = np.r_[0, steps].astype(np.float32)[:, None, None]
-        self.variances = np.clip((looseness - edges[:-1]) / np.diff(edges, axis=0), 0, 1)
+        self.variances: np.ndarray = np.clip(
+            (looseness - edges[:-1]) / np.diff(edges, axis=0), 0, 1
+        )
         self.variances[0] = 1
         self.variances /= adapted.density
 

@@ -137,7 +137,8 @@ def _fit_sound_frames(
     frames: Frames, start: Parameters, task: Task
 ) -> tuple[Fit, list[Parameters], dict[int, str]]:
     """The fit without the bad frames, their parameters, and why each was left out."""
-    rejects, reasons = [], {}
+    rejects: list[Parameters] = []
+    reasons: dict[int, str] = {}
     while True:
         fit = _fit_enough(frames, start, task)
         bad = bad_frames(fit) if "bad_frames" in task.allowed else {}
@@ -159,7 +160,7 @@ def _fit_enough(frames: Frames, start: Parameters, task: Task) -> Fit:
         return fit_sample(frames, start, choose_regions(crop, central, start.motion, cells), task)
 
     cells = CELLS_TO_REGISTER if "shifts" in task.allowed else CELLS_OTHERWISE
-    cells = min(cells, SAMPLE_PIXELS // start.factor**2, max(most // 12, 48**2))
+    cells = min(cells, SAMPLE_PIXELS // start.factor**2, max(most // 12, cells // 5))
     cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
     fit = attempt(cells)
     shortfall = np.sqrt(np.median(fit.errors.get("shifts", np.inf))) / SHIFT_ERROR

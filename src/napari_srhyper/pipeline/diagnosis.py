@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_srhyper.data.filters import binned
 from napari_srhyper.infer.alignment import align
+from napari_srhyper.infer.bad_frames import neighbour_covariance
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.term_fit import TermFit
 from napari_srhyper.infer.terms import Derivatives, Shifts
@@ -12,6 +13,9 @@ from napari_srhyper.pipeline import notes
 
 #: The model's error, as a share of the local contrast, from which it costs visible sharpness.
 NOTABLE_ERROR = 0.04
+#: This share of outliers, or correlation of adjacent residuals, may be a scene that moves under
+#: the given positions.
+NOTABLE_OUTLIERS, NOTABLE_PATTERN = 0.002, 0.05
 #: Given positions are contradicted from this error on, in input pixels.
 NOTABLE_OFFSET = 0.15
 #: Local motion is named if a shift for each block of this many input pixels a side explains this
@@ -24,11 +28,13 @@ def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
     error = estimate.parameters.noise.model_error
     if given is not None and len(given) > 1:
         is_suspect = error > NOTABLE_ERROR or len(given) > len(estimate.parameters)
+        is_suspect |= bool(estimate.parameters.noise.outlier_rates.mean() > NOTABLE_OUTLIERS)
+        is_suspect |= bool(neighbour_covariance(estimate).mean() > NOTABLE_PATTERN)
         if is_suspect or _shifts_pull(estimate):
             offset = _largest_offset(estimate, given)
             if offset > NOTABLE_OFFSET:
                 return [notes.contradicted_positions(offset)]
-    if error < NOTABLE_ERROR:
+    if error < NOTABLE_ERROR or min(estimate.patch.shape) < BLOCK:
         return []
     return [notes.misfit(error, is_local_motion=_moving_share(estimate) > MOVING_SHARE)]
 

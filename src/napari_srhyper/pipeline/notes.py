@@ -35,7 +35,7 @@ def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: b
         return [
             Routine(
                 f"The shifts cover {coverage:.0%} of the sub-pixel positions that factor {factor} "
-                f"needs, so its finest detail is interpolated. These frames support factor {supported}."
+                f"needs, so its finest detail is interpolated. They support factor {supported}."
             )
         ]
     return []
@@ -68,9 +68,9 @@ def small_pixels(fill_factor: float) -> str:
 
 def contradicted_positions(error: float) -> str:
     return (
-        f"Most of the scene lies up to {error:.2f} input pixels from the given positions, which were "
-        "used as given. Unless you follow a moving object, check their sign, order (dy, dx) and "
-        "unit, or have them refined."
+        f"The scene lies up to {error:.2f} input pixels from the given positions, which were used "
+        "as given. Unless you follow a moving object, check their sign, order (dy, dx) and unit, "
+        "or have them refined."
     )
 
 

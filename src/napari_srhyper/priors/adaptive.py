@@ -35,7 +35,7 @@ AROUND_DOF = 0.025
 #: roughness. It is about what the back-projected residuals restore anyway.
 SMOOTH_DOF = 0.45
 #: Empty sky keeps this many degrees of freedom per input pixel, so that it is filtered alike
-#: everywhere. It is a share of the whole scene's, if that has fewer than one.
+#: everywhere. It gets at most half of what the whole scene has.
 EMPTY_DOF = 0.25
 #: The share of the roughness that every direction is granted.
 UNDIRECTED = 0.33
@@ -156,7 +156,7 @@ def _table(parameters: Parameters) -> StrengthTable:
 def _dof_range(parameters: Parameters) -> tuple[float, float]:
     """Degrees of freedom per output pixel: of empty sky, and under the papers' prior."""
     whole, area = float(sar_leverage(parameters).sum()), parameters.factor**2
-    return EMPTY_DOF * min(whole, 1) / area, whole / area
+    return min(EMPTY_DOF, whole / 2) / area, whole / area
 
 
 def _by_direction(strength: np.ndarray, energies: np.ndarray, window: float) -> np.ndarray:

@@ -10,9 +10,13 @@ from napari_srhyper.model.parameters import Parameters
 class Prior(Protocol):
     """A Gaussian, or a local Gaussian approximation, on the half spectrum of one patch's grid."""
 
-    #: Whether its strength varies from place to place. One that does not would flatten stars if
-    #: their pixels counted less for being noisier, so it gets weights that ignore brightness.
-    adapts: bool
+    @property
+    def adapts(self) -> bool:
+        """Whether its strength varies from place to place.
+
+        One that does not would flatten stars if their pixels counted less for being noisier, so
+        it gets weights that ignore brightness.
+        """
 
     def refitted(
         self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray

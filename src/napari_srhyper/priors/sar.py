@@ -59,10 +59,14 @@ def sar_leverage(parameters: Parameters) -> np.ndarray:
     return parameters.shared(StrengthTable, _response).leverage_at(parameters.alpha)
 
 
-def log_evidence(parameters: Parameters) -> float:
-    """Per input pixel and up to a constant, where alpha and the noise are at their likeliest."""
+def log_evidence(parameters: Parameters, trust: float) -> float:
+    """Per input pixel and up to a constant, where alpha and the noise are at their likeliest.
+
+    The image's price rests on the prior's spectrum, which real scenes only roughly follow. So it
+    is multiplied by `trust`.
+    """
     price = parameters.shared(StrengthTable, _response).log_determinant(parameters.alpha)
-    return -0.5 * (price + float(np.log(parameters.noise.variances).sum()))
+    return -0.5 * (trust * price + float(np.log(parameters.noise.variances).sum()))
 
 
 def with_spare_data(parameters: Parameters) -> Parameters:

@@ -2,7 +2,7 @@
 
 Its strengths have several fixed points. From a rough image they follow the noise, and turn it into
 spots and pits. One global smoothness, which bright stars set, leaves just such an image on the sky.
-So that image is faded to a smooth sky wherever the frames' mean has far less detail than is typical.
+So that image is faded to a smooth sky wherever the frames' mean has unusually little detail.
 """
 
 import numpy as np

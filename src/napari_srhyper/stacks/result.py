@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import dask.array as da
 import numpy as np
 
+from napari_srhyper.notes import warnings_among
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Index, Layout
@@ -110,8 +111,8 @@ class StackResult:
     def array(self, name: str) -> Any:
         """One of `Result`'s output-sized images for all planes, or None if it was not computed.
 
-        The names are "image", "zero_order_hold", "g_sum", "coverage" and "uncertainty". Planes
-        that are kept on disk give a dask array.
+        The names are "image", "aligned_mean", "zero_order_hold", "g_sum", "coverage" and
+        "uncertainty". Planes that are kept on disk give a dask array.
         """
         images = [self.plane_array(name, index) for index in self.planes]
         if images[0] is None:
@@ -162,10 +163,15 @@ class StackResult:
             for note in plane.notes:
                 places[note].append(self.layout.describe(index))
         own = (
-            note if len(where) == len(self.planes) else f"{'; '.join(where)}: {note}"
+            note if len(where) == len(self.planes) else type(note)(f"{'; '.join(where)}: {note}")
             for note, where in places.items()
         )
         return (*self.source.notes, *self.run_notes, *own)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The notes that are more than routine information."""
+        return warnings_among(self.notes)
 
     def summary(self, index: Index | None = None) -> str:
         """One sentence on a plane, by default the clearest, in the source's physical units."""

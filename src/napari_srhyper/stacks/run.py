@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Settings
@@ -162,7 +163,8 @@ def _notes(result: StackResult, leaders: list[Index]) -> tuple[str, ...]:
     if leaders:
         more = f" and {len(leaders) - 3} more" if len(leaders) > 3 else ""
         names = "; ".join(map(layout.describe, leaders[:3]))
-        notes.append(f"The channels and planes share the motion of the clearest: {names}{more}.")
+        shared = f"The channels and planes share the motion of the clearest: {names}{more}."
+        notes.append(Routine(shared))
     if spare := layout.frame_count % layout.length:
         notes.append(f"The last {spare} of the frames do not fill a window, and were not used.")
     if layout.stack.has_wcs and result.wcs is None:

@@ -80,6 +80,7 @@ class LayersPanel(Form):
         }
         self._offers_baselines = False
         tips = {
+            parts.MEAN: "The frames aligned and averaged, with nothing rejected or sharpened",
             parts.HOLD: "One frame, enlarged, to see what was gained",
             parts.G_SUM: "All frames' pixels, each at its nearest place, with nothing restored",
         }

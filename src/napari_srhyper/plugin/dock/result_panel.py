@@ -24,7 +24,11 @@ from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
 
 MOST_NOTE_LETTERS = 1500
-SAVE_KINDS = {"OME-TIFF": (".ome.tif", *WRITE_SUFFIXES["TIFF"]), "FITS": WRITE_SUFFIXES["FITS"]}
+SAVE_KINDS = {
+    "OME-TIFF": (".ome.tif", *WRITE_SUFFIXES["TIFF"]),
+    "FITS": WRITE_SUFFIXES["FITS"],
+    "OME-Zarr": (".ome.zarr",),
+}
 
 
 class ResultPanel(QWidget):
@@ -38,8 +42,8 @@ class ResultPanel(QWidget):
         super().__init__()
         self._viewer, self._status = viewer, status
         self.run: Run | None = None
-        self.summary, self.notes = sentence(), sentence()
-        self.notes.setStyleSheet(WARNING_STYLE)
+        self.summary, self.warnings, self.notes = sentence(), sentence(), sentence()
+        self.warnings.setStyleSheet(WARNING_STYLE)
         picker = Form()
         tip = "The window, channel or plane that the sentence, the table and the plots describe"
         self.plane = picker.add("Details of", Choice(), tip, lambda: len(self.plane.choices) > 1)
@@ -67,7 +71,7 @@ class ResultPanel(QWidget):
         #: The buttons that start work, of which there is one at a time.
         self.starters = self.save, self.frames.again, self.plots.measure
         self.tabs.currentChanged.connect(self._stop_showing_frame)
-        column(self.summary, self.notes, picker, self.tabs, on=self)
+        column(self.summary, self.warnings, self.notes, picker, self.tabs, on=self)
 
     def _save_tab(self) -> QWidget:
         self.call = QPlainTextEdit()
@@ -88,16 +92,19 @@ class ResultPanel(QWidget):
 
     def show_run(self, run: Run) -> None:
         self.run = run
-        notes = "\n".join(run.result.notes)
-        self.notes.setText(notes[:MOST_NOTE_LETTERS] + "..." * (len(notes) > MOST_NOTE_LETTERS))
-        self.notes.setVisible(bool(notes))
+        warnings = run.result.warnings
+        routine = [note for note in run.result.notes if note not in warnings]
+        for label, notes in ((self.warnings, warnings), (self.notes, routine)):
+            text = "\n".join(notes)
+            label.setText(text[:MOST_NOTE_LETTERS] + "..." * (len(text) > MOST_NOTE_LETTERS))
+            label.setVisible(bool(text))
         with self.plane.changed.blocked():
             self.plane.offer((run.result.layout.describe(i), i) for i in run.result.planes)
         self.plane.changed.emit(self.plane.value)
         self.follow_layers()
 
     def choose_comparison(self) -> None:
-        """The reconstruction against one that was kept, or else against its plain frames."""
+        """The reconstruction against one that was kept, or else against its aligned mean."""
         run = self.run
         assert run is not None
         channel = 0 if run.channel_axis is None else run.corner(self.plane.value)[run.channel_axis]
@@ -105,11 +112,11 @@ class ResultPanel(QWidget):
         def layer(of: Run, kind: str) -> Any:
             return next(iter(parts.layers_of(of, self._viewer, kind)[channel:]), None)
 
-        hold, image = layer(run, parts.HOLD), layer(run, parts.RECONSTRUCTION)
+        mean, image = layer(run, parts.MEAN), layer(run, parts.RECONSTRUCTION)
         if kept := [rival for rival in rivals_of(run, self._viewer) if rival is not run]:
-            self.compare.choose(layer(kept[-1], parts.RECONSTRUCTION), image, hold)
+            self.compare.choose(layer(kept[-1], parts.RECONSTRUCTION), image, mean)
         else:
-            self.compare.choose(hold, image, layer(run, parts.G_SUM))
+            self.compare.choose(mean, image, layer(run, parts.HOLD))
 
     def follow_layers(self) -> None:
         self.compare.follow_layers()

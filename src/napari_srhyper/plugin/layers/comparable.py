@@ -12,7 +12,7 @@ from napari_srhyper.plugin.layers.sources import own_images
 from napari_srhyper.plugin.metadata import PART, TEMPORARY
 
 #: What a run of several channels leaves out of the viewer. The first is compared by default.
-BASELINES = (parts.HOLD, parts.G_SUM)
+BASELINES = (parts.MEAN, parts.HOLD, parts.G_SUM)
 
 
 class Comparable:

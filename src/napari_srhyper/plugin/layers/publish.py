@@ -26,12 +26,11 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
     stale += [] if run.request.region else [r for r in earlier if r.request.region]
     label = _label(run, [rival for rival in rivals if rival not in stale])
     # Built before anything is removed, so that a failure loses nothing.
-    hold, g_sum, images = (
-        list(parts.make_layers(run, kind, label))
-        for kind in (parts.HOLD, parts.G_SUM, parts.RECONSTRUCTION)
-    )
+    kinds = (parts.HOLD, parts.G_SUM, parts.MEAN, parts.RECONSTRUCTION)
+    made = [list(parts.make_layers(run, kind, label)) for kind in kinds]
+    images = made[-1]
     tuned = parts.layers_of(earlier[-1], viewer, parts.RECONSTRUCTION) if earlier else []
-    for layers in (hold, g_sum, images) if len(tuned) == len(images) else ():
+    for layers in made if len(tuned) == len(images) else ():
         for (layer, before), name in itertools.product(
             zip(layers, tuned, strict=True), SHARED_LOOK
         ):
@@ -39,8 +38,8 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
     for old in stale:
         for layer in parts.layers_of(old, viewer):
             viewer.layers.remove(layer)
-    # Three layers for each channel would crowd the list, so the others are added on request.
-    for layer in hold + g_sum + images if run.channel_axis is None else images:
+    # Four layers for each channel would crowd the list, so the others are added on request.
+    for layer in itertools.chain(*made) if run.channel_axis is None else images:
         layer.visible = layer in images
         viewer.add_layer(layer)
     if run.request.region:

@@ -12,7 +12,7 @@ from napari_srhyper.plugin.layers.request import Origin, Run
 from napari_srhyper.plugin.metadata import PART
 from napari_srhyper.plugin.reader import contrast_of
 
-RECONSTRUCTION, HOLD, G_SUM = "reconstruction", "zero-order hold", "g-sum"
+RECONSTRUCTION, MEAN, HOLD, G_SUM = "reconstruction", "aligned mean", "zero-order hold", "g-sum"
 UNCERTAINTY, COVERAGE, RESIDUALS, REJECTED = (
     "uncertainty",
     "coverage",
@@ -20,7 +20,7 @@ UNCERTAINTY, COVERAGE, RESIDUALS, REJECTED = (
     "rejected pixels",
 )
 NAME_LETTERS = 20
-_ARRAY_OF = {RECONSTRUCTION: "image", HOLD: "zero_order_hold", G_SUM: "g_sum"}
+_ARRAY_OF = {RECONSTRUCTION: "image", MEAN: "aligned_mean", HOLD: "zero_order_hold", G_SUM: "g_sum"}
 
 
 @dataclass(frozen=True, eq=False)

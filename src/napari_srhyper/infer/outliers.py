@@ -1,0 +1,67 @@
+"""Which pixels are outliers, from their scores and from their neighbours in the frame."""
+
+import numpy as np
+
+from napari_srhyper.model.compiled import kernel
+
+#: The share of outliers that is expected of any frame, at least and at most.
+RATES = (1e-5, 0.1)
+#: Twice the logarithm of how many times more widely outliers are spread than noise.
+OUTLIER_SPREAD = 12.0
+#: The score that makes an outlier, beside 1 to 8 others in its frame. They come in tracks and
+#: blobs, whose rims are faint, and which go on behind a star. With less at four, a straight
+#: edge would grow row by row over the whole frame.
+BESIDE_OUTLIERS = np.array([9, 6.5, 4, 2, 0, 0, 0, 0], np.float32)
+
+
+def find_outliers(
+    scores: tuple[np.ndarray, np.ndarray],
+    sharpening: np.ndarray,
+    valid: np.ndarray,
+    rates: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`(frame, y, x)`: all outliers, and the gross ones that needed no neighbour.
+
+    `scores` are against the image and the consensus. Beside an outlier, the second is multiplied
+    by the `(y, x)` `sharpening`. `rates` are each frame's prior odds.
+    """
+    rates = np.clip(rates, *RATES)
+    alone = (2 * np.log((1 - rates) / rates) + OUTLIER_SPREAD).astype(np.float32)
+    outliers, gross = np.zeros((2, *valid.shape), bool)
+    _flood(*scores, sharpening, valid, alone, outliers, gross)
+    return outliers, gross
+
+
+@kernel
+def _flood(
+    image: np.ndarray,
+    consensus: np.ndarray,
+    sharpening: np.ndarray,
+    valid: np.ndarray,
+    alone: np.ndarray,
+    outliers: np.ndarray,
+    gross: np.ndarray,
+) -> None:
+    _, height, width = valid.shape
+    waiting = np.empty(height * width, np.int32)
+    for k in range(len(valid)):
+        count = 0
+        for y in range(height):
+            for x in range(width):
+                gross[k, y, x] = max(image[k, y, x], consensus[k, y, x]) > alone[k]
+                count += gross[k, y, x]
+        if not count:
+            continue
+        outliers[k], waiting[:count] = gross[k], np.flatnonzero(gross[k])
+        neighbours = np.zeros((height, width), np.uint8)
+        while count:
+            count -= 1
+            row, column = divmod(waiting[count], width)
+            for y in range(max(row - 1, 0), min(row + 2, height)):
+                for x in range(max(column - 1, 0), min(column + 2, width)):
+                    if valid[k, y, x] and not outliers[k, y, x]:
+                        neighbours[y, x] += 1
+                        score = max(image[k, y, x], consensus[k, y, x] * sharpening[y, x])
+                        if score > BESIDE_OUTLIERS[neighbours[y, x] - 1]:
+                            outliers[k, y, x], waiting[count] = True, y * width + x
+                            count += 1
