@@ -17,6 +17,7 @@ _MODULE_OF = {
     "Settings": "pipeline.settings",
     "Stack": "stacks.stack",
     "StackResult": "stacks.result",
+    "Window": "stacks.windows",
     "load_settings": "io.settings_file",
     "load_shifts": "io.shift_file",
     "plan_acquisition": "io.stage_plan",

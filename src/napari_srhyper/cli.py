@@ -95,6 +95,8 @@ def make_parser() -> Parser:
     add = parser.add_argument_group("frames and positions").add_argument
     add("--frame-axis", type=index_or_letter, metavar="AXIS", help="an index, or a letter like T")
     add("--window", type=int, metavar="N", help="make a movie, of one image per N frames")
+    add("--step", type=int, metavar="N", help="frames from one image to the next (default: window)")
+    add("--steady", action=switch, help="hold a movie's drifting scene still (default)")
     add("--shifts", metavar="SOURCE", help="estimate (default), grid, or a CSV file with dy and dx")
     add("--refine", action=switch, help="take the given shifts only as a start")
     add("--ignore-wcs", action="store_true", help="neither start from the WCS nor write it")

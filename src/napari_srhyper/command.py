@@ -1,7 +1,7 @@
 """What the `srhyper` and `srhyper-plan` commands do with their options."""
 
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.optics import MicroscopePSF
 from napari_srhyper.stacks.run import output_bytes, stack_steps
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 Options = dict[str, Any]
 #: Settings whose text may need the frames, for their pixel size.
@@ -173,7 +174,14 @@ def _choices(options: Options) -> SavedSettings:
     return SavedSettings(
         replace(saved.settings, residuals=False, **{k: options[k] for k in names & set(options)}),
         options.get("frame_axis", saved.frame_axis),
-        options.get("window", saved.window),
+        _window(options, saved.window),
+    )
+
+
+def _window(options: Options, saved: int | Window | None) -> int | Window | None:
+    length, step, steady = (None, None, True) if saved is None else astuple(as_window(saved))
+    return window_of(
+        options.get("window", length), options.get("step", step), options.get("steady", steady)
     )
 
 

@@ -27,6 +27,7 @@ from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.run import output_bytes, stack_steps
 from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.windows import Window
 
 FORMATS = ("ome.tif", "ome.zarr", "fits")
 #: Items of more input values than this run one at a time, so that their own planes and tiles
@@ -43,7 +44,7 @@ def reconstruct_batch(
     flux: bool = False,
     overwrite: bool = False,
     frame_axis: int | str | None = None,
-    window: int | None = None,
+    window: int | Window | None = None,
     dark: Paths | None = None,
     flat: Paths | None = None,
     flat_dark: Paths | None = None,

@@ -12,6 +12,7 @@ import napari_srhyper
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import PathLike, blamed_on, replacing
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.stacks.windows import Window
 
 FORMAT_VERSION = 1
 
@@ -21,21 +22,23 @@ class SavedSettings(NamedTuple):
 
     settings: Settings
     frame_axis: int | str | None = None
-    window: int | None = None
+    window: int | Window | None = None
 
 
 def save_settings(
     path: PathLike,
     settings: Settings,
     frame_axis: int | str | None = None,
-    window: int | None = None,
+    window: int | Window | None = None,
 ) -> None:
     """Write every setting to a JSON file, which replaces any that is there."""
     with replacing(path) as draft:
         draft.write_text(settings_text(settings, frame_axis, window), encoding="ascii")
 
 
-def settings_text(settings: Settings, frame_axis: int | str | None, window: int | None) -> str:
+def settings_text(
+    settings: Settings, frame_axis: int | str | None, window: int | Window | None
+) -> str:
     """The contents of a settings file: ASCII, one setting to a line."""
     values = {"format_version": FORMAT_VERSION, "frame_axis": frame_axis, "window": window}
     lines = (
@@ -57,13 +60,14 @@ def load_settings(path: PathLike) -> SavedSettings:
                 f"{FORMAT_VERSION}. Update napari-srhyper, or save the settings again."
             )
         frame_axis, window = values.pop("frame_axis", None), values.pop("window", None)
+        window = _decode(window)
         return SavedSettings(_build(Settings, values), frame_axis, window)
 
 
 def python_call(
     settings: Settings,
     frame_axis: int | str | None = None,
-    window: int | None = None,
+    window: int | Window | None = None,
     *,
     paths: Sequence[PathLike] = (),
     is_stack: bool = False,
@@ -108,8 +112,8 @@ def _decode(value: Any) -> Any:
     if isinstance(value, dict):
         arguments = dict(value)
         kind = arguments.pop("kind", None)
-        if kind not in napari_srhyper.__all__ or not kind.endswith(("PSF", "Motion")):
-            raise InputError(f"{kind!r} is not a kind of PSF or motion.")
+        if kind not in napari_srhyper.__all__ or not kind.endswith(("PSF", "Motion", "Window")):
+            raise InputError(f"{kind!r} is not a kind of PSF, motion or window.")
         return _build(getattr(napari_srhyper, kind), arguments)
     if isinstance(value, list):
         is_array = value and isinstance(value[0], list)

@@ -18,10 +18,12 @@ from napari_srhyper.io.shift_columns import (
 )
 from napari_srhyper.io.tables import WARP_COLUMNS
 from napari_srhyper.io.units import ANGLES, LENGTHS, convert, known_unit, tidy_unit
-from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 MAX_BYTES = 2**25
+#: Overlapping windows on one grid each estimate a frame's position, alike to this many pixels.
+WINDOWS_AGREE = 0.25
 _FRAME_NAMES = ("frame", "frames", "slice", "index", "frame number", "frame index", "frame no")
 #: A word that stands where a unit might: "Shifts in µm", "Drift (nm)", or in a cell of its own.
 _LOOSE_UNIT = re.compile(r"(?:\bin |[(\[:=,;\t]) *([^\W\d]+)\b(?!/)")
@@ -110,12 +112,13 @@ def _warp(names: list[str], rows: list[Row], stack: Stack | None) -> np.ndarray:
 
 
 def _one_per_frame(names: list[str], rows: list[Row], terms: np.ndarray) -> np.ndarray:
-    """In the order of the frame column, if there is one. Channels repeat each frame."""
+    """In the order of the frame column, if there is one. Channels and windows repeat frames."""
     numeric = [x.lower() for i, x in enumerate(names) if NUMBER.fullmatch(cell_of(rows[0], i))]
     if (name := next((name for name in numeric if name in _FRAME_NAMES), None)) is None:
         return terms
     frames, first, again = np.unique(_column(names, rows, name), True, True)
-    differs = abs(terms - terms[first][again]).max((1, 2)) > 1e-3
+    allowed = WINDOWS_AGREE if "window" in numeric else NEGLIGIBLE_PIXELS
+    differs = abs(terms - terms[first][again]).max((1, 2)) > allowed
     if differs.any():
         k = differs.argmax()
         frame = f"{name} {frames[again[k]]:g}"

@@ -23,6 +23,14 @@ CORRECTIONS = ("outliers", "bad_frames", "levels", "photon_noise", "frame_blur",
 MAX_FACTOR = 8
 
 
+@dataclass(frozen=True)
+class Area:
+    """An extent of `shape` input pixels, from the pixel `origin` (y, x) of an unshifted frame."""
+
+    origin: tuple[int, int]
+    shape: tuple[int, int]
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """The options of `reconstruct`. Lengths are in input pixels.
@@ -47,7 +55,7 @@ class Settings:
     exclude
         Frames to leave out.
     extent
-        "reference" covers an unshifted frame, "union" all that any frame saw.
+        "reference" covers an unshifted frame, "union" all that any frame saw, an `Area` itself.
     fill_factor
         The light-sensitive share of a sensor pixel's area.
     saturation
@@ -76,7 +84,7 @@ class Settings:
     method: str = METHODS[0]
     reference: int | None = None
     exclude: Sequence[int] = ()
-    extent: str = EXTENTS[0]
+    extent: str | Area = EXTENTS[0]
     fill_factor: float = 1.0
     saturation: float | None = None
     alpha: float | None = None
@@ -99,7 +107,8 @@ class Settings:
         _require_whole("factor", self.factor, 1, MAX_FACTOR)
         _require_whole("number of draws", self.draws, 0, 1000)
         _require_choice("method", self.method, METHODS)
-        _require_choice("extent", self.extent, EXTENTS)
+        if not isinstance(self.extent, Area):
+            _require_choice("extent", self.extent, EXTENTS)
         for name, choices in (
             ("psf", MEASURED_PSFS),
             ("shifts", ("grid",)),

@@ -10,6 +10,7 @@ from napari_srhyper.data.calibration import Calibration
 from napari_srhyper.data.patch import Windows
 from napari_srhyper.model.grid import grid_of
 from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.pipeline.settings import Area
 
 #: A tile's side in output pixels, at most, so that its FFTs stay in the processor's cache.
 TILE_SIDE = 900
@@ -33,8 +34,10 @@ def scaled(cells: tuple[slice, slice], factor: int) -> tuple[slice, ...]:
     return tuple(slice(s.start * factor, s.stop * factor) for s in cells)
 
 
-def output_extent(motion: Motion, extent: str) -> tuple[tuple[int, int], tuple[int, int]]:
+def output_extent(motion: Motion, extent: str | Area) -> tuple[tuple[int, int], tuple[int, int]]:
     """The output's origin and shape, in input pixels."""
+    if isinstance(extent, Area):
+        return extent.origin, extent.shape
     if extent == "reference":
         return (0, 0), motion.shape
     places = motion.to_grid(lattice(motion.shape)).round().astype(int).reshape(-1, 2)

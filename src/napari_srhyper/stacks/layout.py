@@ -1,10 +1,9 @@
 """How a stack splits into the (frame, y, x) sets that each give one 2D result."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
-from napari_srhyper.errors import InputError
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Exposure, Stack
+from napari_srhyper.stacks.windows import Window, as_window
 
 #: Where a 2D result lies along the output's axes other than y and x.
 Index = tuple[int, ...]
@@ -12,20 +11,15 @@ Index = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A stack, the index of its frame axis, and the number of frames to a window, if any."""
+    """A stack, the index of its frame axis, and its window if it makes a movie."""
 
     stack: Stack
     frame_axis: int
-    window: int | None = None
+    window: int | Window | None = None
 
     def __post_init__(self) -> None:
-        if self.window is not None and not (
-            isinstance(self.window, Integral) and 2 <= self.window <= self.frame_count
-        ):
-            raise InputError(
-                f"The window must be a whole number of frames from 2 to {self.frame_count}, "
-                f"not {self.window!r}."
-            )
+        if self.window is not None:
+            as_window(self.window).require_fits(self.frame_count)
 
     @property
     def frame_count(self) -> int:
@@ -34,7 +28,21 @@ class Layout:
     @property
     def length(self) -> int:
         """How many frames go into each 2D result."""
-        return self.window or self.frame_count
+        return self.frame_count if self.window is None else as_window(self.window).length
+
+    @property
+    def step(self) -> int:
+        """How many frames lie between the starts of two windows."""
+        return (self.window is not None and as_window(self.window).step) or self.length
+
+    @property
+    def window_count(self) -> int:
+        return (self.frame_count - self.length) // self.step + 1
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether there are several windows, which are to lie on one grid."""
+        return self.window is not None and as_window(self.window).steady and self.window_count > 1
 
     @property
     def output_axes(self) -> list[int]:
@@ -50,7 +58,7 @@ class Layout:
     def shape(self) -> tuple[int, ...]:
         """The range of an `Index`."""
         sizes = list(self.stack.shape)
-        sizes[self.frame_axis] //= self.length
+        sizes[self.frame_axis] = self.window_count
         return tuple(sizes[axis] for axis in self.plane_axes)
 
     @property
@@ -62,7 +70,7 @@ class Layout:
         return exposures if self.frame_axis == 0 else ()
 
     def frames(self, index: Index) -> range:
-        start = self._along(index).get(self.frame_axis, 0) * self.length
+        start = self._along(index).get(self.frame_axis, 0) * self.step
         return range(start, start + self.length)
 
     def key(self, index: Index) -> tuple[int | slice, ...]:
@@ -83,6 +91,14 @@ class Layout:
             for axis, i in self._along(index).items()
             if axis == self.frame_axis or self.stack.axes[axis] in "RTI"
         )
+
+    def grid_group(self, index: Index) -> Index:
+        """Equal for results that lie on one grid, as the windows of a steady movie do."""
+        return self.motion_group(self.in_window(index, 0) if self.is_steady else index)
+
+    def in_window(self, index: Index, number: int) -> Index:
+        """The same channel, plane and position in another window."""
+        return tuple(number if a == self.frame_axis else i for a, i in self._along(index).items())
 
     def labels(self, index: Index) -> dict[str, int | str]:
         """Such as `{"window": 3, "channel": "GFP"}`."""

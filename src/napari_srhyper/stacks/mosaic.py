@@ -16,6 +16,7 @@ from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import finish
+from napari_srhyper.stacks.motion import drafting
 from napari_srhyper.stacks.pixel_areas import CHUNK_SIDE
 from napari_srhyper.stacks.stack import COMPANIONS, Exposure, Stack
 
@@ -80,15 +81,11 @@ def _exposure_numbers(frames: Sequence[Exposure]) -> list[int]:
 def _fit(stack: Stack, settings: Settings, frames: list[int]) -> Result:
     """The quickest reconstruction of only these `frames`, for their positions and levels."""
     quick = replace(
-        settings,
+        drafting(settings),
         exclude=[k for k in range(stack.shape[0]) if k not in frames],
         refine=True,
         method="sar",
         extent="reference",
-        uncertainty=False,
-        resolution=False,
-        residuals=False,
-        draws=0,
     )
     return finish(steps(stack.data, quick, **{name: getattr(stack, name) for name in COMPANIONS}))
 

@@ -43,7 +43,24 @@ def following(settings: Settings, leader: Result) -> Settings:
     # Where the leader left a frame out, it did not find that frame's position.
     unplaced = np.flatnonzero(~leader.used).tolist()
     motion = replace(leader.motion, certain=True)
-    return replace(settings, shifts=motion, refine=False, exclude=unplaced)
+    return replace(
+        settings, shifts=motion, refine=False, exclude=unplaced, extent=leader.settings.extent
+    )
+
+
+def drafting(settings: Settings) -> Settings:
+    """The settings for the quickest image that has the same motion and levels."""
+    return replace(
+        settings,
+        method="published" if settings.method == "published" else "sar",
+        # Drafts that are compared must cover the same area.
+        extent="reference" if settings.extent == "union" else settings.extent,
+        output_psf=None,
+        uncertainty=False,
+        resolution=False,
+        residuals=False,
+        draws=0,
+    )
 
 
 def finds_motion(settings: Settings) -> bool:

@@ -1,7 +1,7 @@
 """Reconstruct every window, channel and plane of a stack."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,16 +14,22 @@ import psutil
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
-from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.motion import clearest, finds_motion, following, for_window
+from napari_srhyper.stacks.motion import clearest, drafting, finds_motion, following, for_window
 from napari_srhyper.stacks.optics import for_channel
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import COMPANIONS, Stack
+from napari_srhyper.stacks.steady import Steadier
+from napari_srhyper.stacks.windows import Window
 
 #: Planes with more input and output values than this run one at a time, their tiles in parallel.
 TASK_VALUES = 2**24
+#: Windows whose drafts are in memory together, while a movie is steadied.
+DRAFTS_AT_ONCE = 16
+#: How many planes a note names.
+NAMED = 3
 Allocate = Callable[..., Any]
 
 
@@ -32,7 +38,7 @@ def reconstruct_stack(
     factor: int = 2,
     *,
     frame_axis: int | str | None = None,
-    window: int | None = None,
+    window: int | Window | None = None,
     **settings: Any,
 ) -> StackResult:
     """Super-resolve a `Stack`. `settings` are those of `reconstruct`; see `stack_steps`."""
@@ -45,13 +51,13 @@ def stack_steps(
     settings: Settings,
     *,
     frame_axis: int | str | None = None,
-    window: int | None = None,
+    window: int | Window | None = None,
     allocate: Allocate | None = None,
 ) -> Steps[StackResult]:
     """Reconstruct a stack, yielding `Progress`. Closing the generator cancels the run.
 
     `frame_axis` is an index or a letter; None takes it from the axes' meanings, or raises.
-    `window` makes a movie, of one image per that many frames. When `settings.shifts` is None,
+    `window`, a number of frames or a `Window`, makes a movie. When `settings.shifts` is None,
     the exposures' WCS gives the starting positions. `allocate` is as in `steps`.
     """
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
@@ -71,15 +77,20 @@ def stack_steps(
     if finds_motion(start):
         leader_of = yield from run_task(partial(_leaders, layout), "Comparing the planes", 0)
     leading = {index: own[index] for index in indices if leader_of[index] == index}
-    share = len(leading) / len(indices)
-    planes = yield from within(_run_planes(layout, leading, allocate), (0, share))
+    drafts = len(leading) if layout.is_steady and finds_motion(start) else 0
+    begin, share = (count / (drafts + len(indices)) for count in (drafts, drafts + len(leading)))
+    unmatched: list[Index] = []
+    if drafts:
+        steadying = within(_steadied(layout, leading), (0, begin), "Steadying the movie. ")
+        leading, unmatched = yield from steadying
+    planes = yield from within(_run_planes(layout, leading, allocate), (begin, share))
     rest = {i: following(own[i], planes[leader_of[i]]) for i in indices if i not in leading}
     planes |= yield from within(_run_planes(layout, rest, allocate), (share, 1))
 
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
     if stack.has_wcs:
         result = sky.on_sky(result, grid, stack)
-    return replace(result, run_notes=_notes(result, list(leading) if rest else []))
+    return replace(result, run_notes=_notes(result, list(leading) if rest else [], unmatched))
 
 
 def _leaders(layout: Layout) -> dict[Index, Index]:
@@ -87,7 +98,45 @@ def _leaders(layout: Layout) -> dict[Index, Index]:
     for index in np.ndindex(layout.shape):
         groups[layout.motion_group(index)].append(index)
     leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    if layout.is_steady:  # only images of one channel and plane can be registered to each other
+        votes: dict[Index, Counter[Index]] = defaultdict(Counter)
+        for leader in leaders.values():
+            votes[layout.grid_group(leader)][layout.in_window(leader, 0)] += 1
+        for key, leader in leaders.items():
+            ((usual, _),) = votes[layout.grid_group(leader)].most_common(1)
+            leaders[key] = layout.in_window(usual, layout.frames(leader).start // layout.step)
     return {index: leaders[key] for key, group in groups.items() for index in group}
+
+
+def _steadied(
+    layout: Layout, jobs: dict[Index, Settings]
+) -> Steps[tuple[dict[Index, Settings], list[Index]]]:
+    """`jobs`, each starting on its movie's grid, and those that no match put there."""
+    indices, placed, unmatched = sorted(jobs, key=layout.grid_group), {}, []
+    for first in range(0, len(indices), DRAFTS_AT_ONCE):
+        part = {
+            i: _with_area(drafting(jobs[i]), layout)
+            for i in indices[first : first + DRAFTS_AT_ONCE]
+        }
+        span = first / len(indices), (first + len(part)) / len(indices)
+        drafts = yield from within(_run_planes(layout, part, None), span)
+        for index in part:
+            settings = jobs[index]
+            if layout.frames(index).start == 0:
+                turning = settings.rotation and settings.method != "published"
+                steadier = Steadier(turning, drifts=settings.shifts is None)
+            place = partial(steadier.place, drafts[index])
+            motion, is_matched = yield from run_task(place, layout.describe(index), span[1])
+            placed[index] = replace(_with_area(settings, layout), shifts=motion, refine=True)
+            unmatched += [] if is_matched else [index]
+    return placed, unmatched
+
+
+def _with_area(settings: Settings, layout: Layout) -> Settings:
+    """The reference extent as an `Area`, which a window may drift off without being refused."""
+    if settings.extent != "reference" or settings.method == "published":
+        return settings
+    return replace(settings, extent=Area((0, 0), layout.stack.frame_shape))
 
 
 def _run_planes(
@@ -154,16 +203,39 @@ def _require_memory(layout: Layout, settings: Settings) -> None:
         )
 
 
-def _notes(result: StackResult, leaders: list[Index]) -> tuple[str, ...]:
+def _notes(result: StackResult, leaders: list[Index], unmatched: list[Index]) -> tuple[str, ...]:
     layout, notes = result.layout, list(result.run_notes)
     if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
         notes.append("The three images were taken as frames. Check that they are not colours.")
     if leaders:
-        more = f" and {len(leaders) - 3} more" if len(leaders) > 3 else ""
-        names = "; ".join(map(layout.describe, leaders[:3]))
-        notes.append(f"The channels and planes share the motion of the clearest: {names}{more}.")
-    if spare := layout.frame_count % layout.length:
+        names = _listed(layout, leaders)
+        notes.append(f"The channels and planes share the motion of the clearest: {names}.")
+    if unmatched:
+        notes.append(
+            f"The movie may jump where an image matches no earlier one: {_listed(layout, unmatched)}."
+        )
+    if layout.is_steady and result.settings.extent == "reference" and (gone := _drifted(result)):
+        notes.append(
+            f"The field has drifted half off the movie's grid: {_listed(layout, gone)}. To see all "
+            "of it, choose the union as the extent, or do not steady the movie."
+        )
+    if spare := (layout.frame_count - layout.length) % layout.step:
         notes.append(f"The last {spare} of the frames do not fill a window, and were not used.")
     if layout.stack.has_wcs and result.wcs is None:
         notes.append("The result has no WCS, since no one frame's WCS describes its grid.")
     return tuple(notes)
+
+
+def _drifted(result: StackResult) -> list[Index]:
+    """The planes whose reference frame lies more than half a frame from the first plane's."""
+    first, half = result.first, np.divide(result.source.frame_shape, 2)
+    return [
+        index
+        for index, plane in result.planes.items()
+        if (abs(plane.shifts[plane.reference] - first.shifts[first.reference]) > half).any()
+    ]
+
+
+def _listed(layout: Layout, indices: list[Index]) -> str:
+    more = f" and {len(indices) - NAMED} more" if len(indices) > NAMED else ""
+    return "; ".join(map(layout.describe, indices[:NAMED])) + more

@@ -59,7 +59,7 @@ def _wcs_of(result: StackResult, grid: WCS | None) -> WCS | None:
     if grid is not None:
         return finer(grid, result.settings.factor, result.origin)
     layout = result.layout
-    if not layout.exposures or len(set(map(layout.motion_group, result.planes))) > 1:
+    if not layout.exposures or len(set(map(layout.grid_group, result.planes))) > 1:
         return None
     plane = result.first
     wcs, motion = layout.exposures[plane.reference].wcs, plane.motion[[plane.reference]]

@@ -89,7 +89,7 @@ class Inputs(Form):
                 )
             self.frame_axis.value = axis
         self.settings.put(choices.settings)
-        self.settings.frames.window_length.put(choices.window)
+        self.settings.frames.put_window(choices.window)
 
     def get(self, for_any_file: bool = False) -> SavedSettings:
         axis, stack = self.frame_axis.value, self._stack
@@ -97,7 +97,7 @@ class Inputs(Form):
             axis = None
         elif axis is not None and stack is not None and stack.axes.count(stack.axes[axis]) == 1:
             axis = stack.axes[axis]  # a letter also fits the file's order of axes
-        window = self.settings.frames.window_length.get(int)
+        window = self.settings.frames.get_window()
         return SavedSettings(self.settings.get(for_any_file), axis, window)
 
     def chosen(self) -> Source:

@@ -1,5 +1,6 @@
 """The fields behind "Options", one form to a tab. A field is named as its setting is."""
 
+from dataclasses import astuple
 from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
@@ -7,6 +8,7 @@ from magicgui.widgets import CheckBox, LineEdit
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
 from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
 TABLE, GRID = "From a CSV file", "Regular grid (the papers)"
@@ -22,6 +24,18 @@ class FramesForm(Form):
         self.reference = self.add("Reference frame", Number(blank="first usable"), tip)
         tip = "Make a movie, with one super-resolved image for each run of this many frames"
         self.window_length = self.add("Window (frames)", Number(blank="all frames"), tip)
+        self.window_step = self.add(
+            "Step (frames)",
+            Number(blank="the window"),
+            "Frames from one image of the movie to the next. Fewer than the window overlap.",
+            self._is_movie,
+        )
+        self.steady = self.add(
+            "",
+            CheckBox(text="Hold the scene still", value=True),
+            "Put the whole movie on its first image's grid. Unticked, it drifts as the frames do.",
+            self._is_movie,
+        )
         tip = "A Labels layer. Painted pixels of the frames do not reach the result."
         self.bad_pixels = self.add("Mask", Choice(), tip)
         self.every_frame = self.add(
@@ -48,6 +62,20 @@ class FramesForm(Form):
         }
         tip = "Values at or above this only show that the scene is at least so bright"
         self.saturation = self.add("Saturation (value)", Number(blank="automatic"), tip)
+
+    def _is_movie(self) -> bool:
+        return bool(self.window_length.value.strip())
+
+    def get_window(self) -> int | Window | None:
+        if (length := self.window_length.get(int)) is None:
+            return None
+        return window_of(length, self.window_step.get(int), self.steady.value)
+
+    def put_window(self, window: int | Window | None) -> None:
+        length, step, steady = (None, None, True) if window is None else astuple(as_window(window))
+        self.window_length.put(length)
+        self.window_step.put(step)
+        self.steady.value = steady
 
 
 class MotionForm(Form):

@@ -71,10 +71,12 @@ def cropped(
     key = [slice(0, size) for size in stack.shape]
     key[stack.y_axis : stack.y_axis + 2] = region.rows, region.columns
     for axis, index in enumerate(region.plane):
-        length = layout.length if axis == layout.frame_axis else 1
-        if stack.axes[axis] != "C" or axis == layout.frame_axis:
-            first = min(index // length, stack.shape[axis] // length - 1) * length
-            key[axis] = slice(first, first + length)
+        if axis == layout.frame_axis:  # the window whose middle is nearest
+            number = round((index - (layout.length - 1) / 2) / layout.step)
+            first = min(max(number, 0), layout.window_count - 1) * layout.step
+            key[axis] = slice(first, first + layout.length)
+        elif stack.axes[axis] != "C":
+            key[axis] = slice(index, index + 1)
     if not region.plane:  # 2D layers have no slider, so take their first window
         key[layout.frame_axis] = slice(0, layout.length)
     frames = key[layout.frame_axis]

@@ -1,0 +1,100 @@
+"""One grid for a whole movie: drafts of its images are registered to one another."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.errors import InputError
+from napari_srhyper.estimate.alignment import align
+from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.pipeline.result import Result
+
+#: In input pixels. Where the key image and the previous one place an image further apart than
+#: this, the scene has changed too much since the key image for that to be trusted.
+AGREEMENT = 0.1
+#: A key image serves until the scene has drifted by this share of the field.
+FARTHEST = 0.25
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """A draft image at zero mean and unit variance, and where it lies among the movie's pixels."""
+
+    image: np.ndarray
+    place: Motion
+
+
+class Steadier:
+    """Places the windows of one movie, in order, on the grid of the first.
+
+    Each is registered to a key image, so that errors do not add up along the movie. A scene that
+    changes is followed from one image to the next, and the key image is then renewed.
+    """
+
+    def __init__(self, turning: bool, drifts: bool) -> None:
+        """`drifts` is False if the drafts already lie on one grid, but for small errors."""
+        self._turning, self._drifts = turning, drifts
+        self._guides: tuple[_Placed, _Placed] | None = None
+
+    def place(self, draft: Result) -> tuple[Motion, bool]:
+        """The motion of a window's frames on the movie's grid, and whether a match gave it."""
+        image = _standardised(draft)
+        still = Motion.from_shifts(np.zeros((1, 2)), image.shape)
+        if self._guides is None:
+            self._guides = (_Placed(image, still),) * 2
+            return draft.motion, True
+        key, previous = self._guides
+        expected = previous.place if self._drifts else still
+        by_key = self._registered(image, key, expected)
+        by_previous = by_key if key is previous else self._registered(image, previous, expected)
+        apart = _distance(by_key, by_previous) / draft.settings.factor
+        holds = by_key is not None and apart < AGREEMENT
+        match = by_key if holds else by_previous
+        placed = _Placed(image, expected if match is None else match)
+        drift = abs(placed.place.shifts - key.place.shifts) / image.shape
+        is_renewed = match is not None and (not holds or drift.max() > FARTHEST)
+        self._guides = (placed if is_renewed else key), placed
+        return _moved(draft, placed.place), match is not None
+
+    def _registered(self, image: np.ndarray, guide: _Placed, expected: Motion) -> Motion | None:
+        points = lattice(image.shape)
+        offset = guide.place.shifts[0] - expected.shifts[0]
+        start = Motion.from_shifts(np.array([(0, 0), offset]), image.shape)
+        try:
+            found = align(
+                Frames(np.stack([image, guide.image])), np.arange(2), start, self._turning
+            )
+        except InputError:  # both have structure, but not the same
+            return None
+        if not found.matched.all():
+            return None
+        in_guide = found.motion[[1]].to_frames(found.motion[[0]].to_grid(points)[0])
+        return Motion.from_points(points, guide.place.to_grid(in_guide), image.shape)
+
+
+def _standardised(draft: Result) -> np.ndarray:
+    image = np.asarray(draft.image, float)
+    return ((image - image.mean()) / (image.std() or 1)).astype(np.float32)
+
+
+def _distance(one: Motion | None, other: Motion | None) -> float:
+    """The most that two placings differ by, at the corners. Zero unless there are both."""
+    if one is None or other is None:
+        return 0.0
+    corners = lattice(one.shape, 2)
+    return float(abs(one.to_grid(corners) - other.to_grid(corners)).max())
+
+
+def _moved(draft: Result, place: Motion) -> Motion:
+    """The draft's motion, followed by the move of its output pixels to `place`."""
+    motion, factor = draft.motion, draft.settings.factor
+    if place.is_translation:
+        coefficients = motion.coefficients.copy()
+        coefficients[:, :, 0] += place.shifts / factor
+        return replace(motion, coefficients=coefficients)
+    first_pixel = np.add(draft.origin, (1 / factor - 1) / 2)
+    points = lattice(motion.shape)
+    pixels = (motion.to_grid(points) - first_pixel) * factor
+    moved = place.to_grid(pixels.reshape(-1, 2)).reshape(pixels.shape)
+    return Motion.from_points(points, moved / factor + first_pixel, motion.shape)
