@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import zarr
 from numpy.testing import assert_array_equal
-from pylibCZIrw import czi
 
 import napari_srhyper as sr
 from napari_srhyper.io.bioio_reader import READERS, XSDATA
@@ -19,9 +18,12 @@ from napari_srhyper.io.bioio_reader import READERS, XSDATA
 DATA = np.random.default_rng(0).integers(0, 255, (2, 4, 2, 12, 16), np.uint8)
 #: A title that makes room in the XML of a CZI file.
 SPARE = "x" * 200
+NEEDS_CZI = pytest.mark.skipif(sys.version_info >= (3, 14), reason="aicspylibczi has no wheel")
 
 
 def save_czi(path, data=DATA, lists_scenes=True):
+    from pylibCZIrw import czi
+
     with czi.create_czi(str(path)) as file:
         for scene, t, c in np.ndindex(data.shape[:3]):
             plane = {"T": t, "C": c, "Z": 0}
@@ -79,6 +81,7 @@ def save_lif(path, **images):
     return path
 
 
+@NEEDS_CZI
 def test_czi_scenes_are_positions_with_their_calibration(tmp_path, read):
     stack = read(save_czi(tmp_path / "a.czi"))
     assert (stack.axes, stack.unit, stack.channel_names) == ("RTCYX", "um", ("DAPI", "Cy3"))
@@ -89,6 +92,7 @@ def test_czi_scenes_are_positions_with_their_calibration(tmp_path, read):
     assert_array_equal(pickle.loads(pickle.dumps(stack.data))[1, 1:, 1, 2:], DATA[1, 1:, 1, 2:])
 
 
+@NEEDS_CZI
 def test_colour_czi_is_red_green_blue(tmp_path):
     bgr = np.stack([DATA[:1, :, :1] // k for k in (1, 2, 3)], -1)
     stack = sr.read(save_czi(tmp_path / "a.czi", bgr))
@@ -133,7 +137,7 @@ def test_an_ome_zarr_plate_has_its_wells_and_only_the_units_that_it_states(
     assert_array_equal(stack.data[1, :, 0, 5:], DATA[1, :, 0, 5:])
 
 
-@pytest.mark.parametrize("suffix", ["czi", "nd2", "lif", "zarr"])
+@pytest.mark.parametrize("suffix", [pytest.param("czi", marks=NEEDS_CZI), "nd2", "lif", "zarr"])
 def test_a_damaged_file_is_named_and_a_missing_reader_gets_its_command(
     tmp_path, monkeypatch, suffix
 ):
