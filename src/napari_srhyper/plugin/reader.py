@@ -5,23 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari.types import LayerData
 
 from napari_srhyper.io.files import format_of, is_folder, legible
 from napari_srhyper.io.positions import alike_sets
 from napari_srhyper.io.read import Reading
 from napari_srhyper.io.sources import open_series
+from napari_srhyper.io.units import LENGTHS
+from napari_srhyper.plugin.contrast import contrast_of, look_of  # noqa: F401
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of, names_of, wavelengths_of
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Stack
 
 #: More channels than this cannot be told apart by colour, so they get a slider.
 MOST_CHANNEL_LAYERS = 6
-#: How many planes set the contrast, of a stack in memory and of one that must be read.
-PLANES_IN_MEMORY, PLANES_ON_DISK = 64, 9
-#: Of each, about this many pixels along a side.
-CONTRAST_SIDE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,22 +94,8 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
         "axis_labels": [
             AXIS_NAMES[stack.axes[axis]].replace("unnamed", f"axis {axis}") for axis in axes
         ],
-        "contrast_limits": contrast_of(opened.data),
+        # Microscopists expect a linear display, also of beads and spots.
+        **look_of(opened.data, may_be_sky=stack.unit not in LENGTHS),
         "metadata": {OPENED: opened},
     }
     return opened.data, options, "image"
-
-
-def contrast_of(data: Any) -> tuple[float, float] | None:
-    """Limits that suit the brightest plane, and that a few stars or hot pixels do not set."""
-    is_rgb = data.ndim > 2 and data.shape[-1] == len(COLOURS)
-    count = PLANES_IN_MEMORY if isinstance(data, np.ndarray) else PLANES_ON_DISK
-    # Planes along the diagonal cover each axis evenly.
-    places = np.outer((np.arange(count) + 0.5) / count, data.shape[: -2 - is_rgb]).astype(int)
-    limits = []
-    for place in sorted(set(map(tuple, places.tolist()))):
-        plane = np.asarray(data[place])
-        step = max(max(plane.shape) // CONTRAST_SIDE, 1)
-        if (values := plane[::step, ::step][np.isfinite(plane[::step, ::step])]).size:
-            limits += np.percentile(values.astype(float), (0.1, 99.9)).tolist()
-    return (min(limits), max(limits)) if len(set(limits)) > 1 else None

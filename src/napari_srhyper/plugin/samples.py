@@ -4,8 +4,10 @@ import numpy as np
 from napari.types import LayerData
 from scipy import fft, ndimage
 
+from napari_srhyper.io.units import ANGLES
 from napari_srhyper.model.psf import PSF, AiryPSF, GaussianPSF
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.plugin.contrast import look_of
 from napari_srhyper.plugin.metadata import SUGGESTED_SETTINGS
 
 SIZE, MARGIN = 96, 8  # in camera pixels
@@ -90,4 +92,6 @@ def _layer(
         "contrast_limits": (low, low + headroom * (high - low)),
         "metadata": {SUGGESTED_SETTINGS: settings},
     }
+    if unit in ANGLES:
+        options |= look_of(frames, may_be_sky=True)
     return [(frames, options, "image")]
