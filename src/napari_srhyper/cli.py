@@ -102,6 +102,7 @@ def make_parser() -> Parser:
     add("--ignore-wcs", action="store_true", help="neither start from the WCS nor write it")
     add("--reference", type=int, metavar="FRAME", help="the frame whose place and levels are kept")
     add("--exclude", type=frame_numbers, metavar="FRAMES", help="leave out frames, such as 0,4-6")
+    add("--grid", help="north for north up, or a FITS image to match pixel for pixel")
     add("--extent", choices=EXTENTS, help=f"the area to cover (default: {Settings.extent})")
 
     add = parser.add_argument_group("sensor and smoothness").add_argument

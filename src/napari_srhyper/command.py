@@ -104,7 +104,7 @@ def _run_one(options: Options) -> None:
     settings, frame_axis, window = _completed(options, _choices(options), stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
-    size = output_bytes(layout, settings) * max(len(stack.detectors), 1)
+    size = output_bytes(layout, settings)
     with scratch(output.parent, size) as allocate:
         result = _with_progress_bar(
             stack_steps(stack, settings, frame_axis=frame_axis, window=window, allocate=allocate)
@@ -134,7 +134,7 @@ def _protect_files(options: Options) -> None:
 
 def _is_input(path: Path, options: Options) -> bool:
     """Whether the run reads this file: by name, in a folder, or through another file."""
-    extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "psf", "output_psf"))
+    extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "grid", "psf", "output_psf"))
     for source in filter(Path.exists, map(Path, (*options["inputs"], *filter(None, extras)))):
         frames, others = frames_in(source) if is_folder(source) else ([source], [])
         others += [sidecar for file in frames for sidecar in sidecars_of(file).values()]

@@ -48,6 +48,7 @@ def reconstruct_batch(
     dark: Paths | None = None,
     flat: Paths | None = None,
     flat_dark: Paths | None = None,
+    grid: Any = None,
     **settings: Any,
 ) -> list[BatchRow]:
     """Write one result to `folder` for each file, position or well under `inputs`.
@@ -60,7 +61,7 @@ def reconstruct_batch(
     The other arguments are those of `write`, `read` and `reconstruct_stack`.
     """
     choices = SavedSettings(Settings(factor, **settings), frame_axis, window)
-    reading = Reading(dark=dark, flat=flat, flat_dark=flat_dark)
+    reading = Reading(dark=dark, flat=flat, flat_dark=flat_dark, grid=grid)
     return finish(Batch(Path(folder), choices, reading, format, flux, overwrite).steps(inputs))
 
 
@@ -168,7 +169,7 @@ class Batch:
         stack = yield from run_task(partial(self.reading.load, item.frames), "Loading", 0)
         layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
         check_output(record.output, layout, flux=self.flux)
-        size = output_bytes(layout, settings) * max(len(stack.detectors), 1)
+        size = output_bytes(layout, settings)
         with scratch(self.folder, size) as allocate:
             options: dict[str, Any] = {"frame_axis": frame_axis, "window": window}
             result = yield from stack_steps(stack, settings, allocate=allocate, **options)

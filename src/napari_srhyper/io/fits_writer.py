@@ -1,5 +1,6 @@
 """A result as FITS: the image, then ERR, COVERAGE, FRAMES and SETTINGS."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +29,7 @@ from napari_srhyper.stacks.value_units import unit_per_finer_pixel
 
 EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE"}
 _NOT_OF_THE_GRID = re.compile("WCSAXES|(DATE|MJD)-...|TIMESYS|XPOSURE|TELAPSE|TSTART|TSTOP")
+_AREAS = {"PIXAR_SR": "sr", "PIXAR_A2": "arcsec2"}
 _PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")
 
 
@@ -69,9 +71,15 @@ def _description(result: StackResult, flux: bool) -> fits.Header:
     for key in CARRIED + PHOTOMETRIC * keeps_sums + POINTING_SYSTEM * (result.wcs is None):
         if key in observation:
             header[key] = _text(observation[key])
+    y = result.axes.rindex("Y")
+    width = math.sqrt(math.prod(result.scale[y : y + 2]) / math.prod(result.source.pixel_size))
     for key, power in PIXEL_MEASURES.items():
         if isinstance(size := observation.get(key), int | float):
-            header[key] = size / factor**power
+            header[key] = size * width**power
+    if result.source.grid is not None and result.wcs is not None:
+        header.remove("ROWORDER", ignore_missing=True)  # the rows are no longer the sensor's
+        area = result.wcs.proj_plane_pixel_area()
+        header.update({key: area.to_value(unit) for key, unit in _AREAS.items() if key in header})
     header.update(_times(result, observation))
     header["CREATOR"] = CREATOR
     header["SRFACTOR"] = factor, "output pixels per input pixel, on each axis"

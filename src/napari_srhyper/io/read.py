@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,11 @@ from napari_srhyper.io.lazy import FileArray
 from napari_srhyper.io.positions import one_position, together
 from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_series
 from napari_srhyper.stacks.masters import with_dark, with_flat
-from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.stack import NORTH, Stack
 
 if TYPE_CHECKING:
+    from astropy.wcs import WCS
+
     from napari_srhyper.io.fits_masks import MaskBits
 
 #: Stacks up to this size are read at once. Larger ones stay in their files.
@@ -34,20 +37,28 @@ class Reading:
     dark: Paths | None = None
     flat: Paths | None = None
     flat_dark: Paths | None = None
+    grid: PathLike | WCS | None = None
     #: An image that is not zero at bad pixels. It adds to the frames' own mask.
     mask: PathLike | None = None
     ignore_wcs: bool = False
 
     @property
     def files(self) -> list[Path]:
-        """The files and folders of the calibration."""
-        return [path for name in _FILE_FIELDS for path in as_list(getattr(self, name) or ())]
+        """The files and folders of the calibration, and that of the grid."""
+        given = (*(getattr(self, name) for name in _FILE_FIELDS), self._grid_file)
+        return [path for paths in given for path in as_list(paths or ())]
+
+    @property
+    def _grid_file(self) -> Path | None:
+        grid = self.grid
+        return Path(grid) if isinstance(grid, str | os.PathLike) and grid != NORTH else None
 
     @property
     def choices(self) -> tuple[Any, ...]:
         """All but where the files lie."""
         given = tuple(getattr(self, name) is not None for name in _FILE_FIELDS)
-        return self.extension, self.mask_bits, self.ignore_wcs, given
+        choices = self.extension, self.mask_bits, self.ignore_wcs, given
+        return choices if self.grid is None else (*choices, _described(self._grid()))
 
     def absolute(self) -> Reading:
         paths: dict[str, Any] = {
@@ -56,7 +67,18 @@ class Reading:
             if (given := getattr(self, name)) is not None
         }
         paths["mask"] = self.mask and Path(self.mask).absolute()
+        paths["grid"] = self._grid_file.absolute() if self._grid_file else self.grid
         return replace(self, **paths)
+
+    def _grid(self) -> WCS | str | None:
+        if self._grid_file is None:
+            return self.grid
+        from napari_srhyper.io.grid_file import read_grid  # astropy is slow to import
+
+        return read_grid(self._grid_file)
+
+    def with_grid(self, stack: Stack) -> Stack:
+        return replace(stack, grid=self._grid())
 
     def read(self, paths: Paths, position: int | str | None = None) -> Stack:
         series = open_series(paths, self.extension, self.mask_bits)
@@ -80,7 +102,7 @@ class Reading:
             for name in ("data", "mask", "variance")
             if (planes := getattr(stack, name)) is not None
         }
-        stack = replace(stack, **arrays)
+        stack = self.with_grid(replace(stack, **arrays))
         stack = stack.without_wcs() if self.ignore_wcs else stack
         return stack if self.mask is None else _with_mask(stack, self.mask)
 
@@ -110,6 +132,7 @@ def read(
     dark: Paths | None = None,
     flat: Paths | None = None,
     flat_dark: Paths | None = None,
+    grid: PathLike | WCS | None = None,
 ) -> Stack:
     """Open images or videos, or folders of them, with their axes and calibration.
 
@@ -130,8 +153,16 @@ def read(
         A master image, or a cube, folder or list of exposures to combine.
     flat_dark
         Likewise, the dark or bias to subtract from the flats.
+    grid
+        The result's grid on the sky: "north", a FITS image to match pixel for pixel, or a WCS.
+        None is the reference frame's.
     """
-    return Reading(extension, mask_bits, dark, flat, flat_dark).read(paths, position)
+    return Reading(extension, mask_bits, dark, flat, flat_dark, grid).read(paths, position)
+
+
+def _described(grid: WCS | str) -> str:
+    """Text that differs between any two grids."""
+    return grid if isinstance(grid, str) else f"{grid.array_shape} {grid.to_header_string(True)}"
 
 
 def _with_mask(stack: Stack, path: PathLike) -> Stack:

@@ -14,7 +14,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
-from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks.motion import drafting
 from napari_srhyper.stacks.pixel_areas import CHUNK_SIDE
@@ -33,6 +33,7 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
     guides = {numbers[k]: k for k in kept if stack.exposures[k].detector == detector}
     count = len({stack.exposures[k].detector for k in kept})
     notes = [f"The result covers all {count} detectors, on a grid without distortion."]
+    notes = notes if stack.grid is None else []
     points = lattice(stack.frame_shape)
     places = start.to_grid(points)
     gains, offsets = np.ones(len(numbers), np.float32), np.zeros(len(numbers), np.float32)
@@ -79,13 +80,13 @@ def _exposure_numbers(frames: Sequence[Exposure]) -> list[int]:
 
 
 def _fit(stack: Stack, settings: Settings, frames: list[int]) -> Result:
-    """The quickest reconstruction of only these `frames`, for their positions and levels."""
+    """The positions and levels of only these `frames`, in a result of one cell."""
     quick = replace(
         drafting(settings),
         exclude=[k for k in range(stack.shape[0]) if k not in frames],
         refine=True,
         method="sar",
-        extent="reference",
+        extent=Area((0, 0), (1, 1)),
     )
     return finish(steps(stack.data, quick, **{name: getattr(stack, name) for name in COMPANIONS}))
 

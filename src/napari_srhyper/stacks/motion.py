@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Index, Layout
@@ -61,6 +62,13 @@ def drafting(settings: Settings) -> Settings:
         residuals=False,
         draws=0,
     )
+
+
+def follows_drift(settings: Settings) -> bool:
+    """Whether the starting positions say how the frames move. One WCS for all of them does not."""
+    if isinstance(settings.shifts, Motion):
+        return bool(np.ptp(settings.shifts.coefficients, axis=0).max() > NEGLIGIBLE_PIXELS)
+    return settings.shifts is not None
 
 
 def finds_motion(settings: Settings) -> bool:

@@ -17,7 +17,14 @@ from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.motion import clearest, drafting, finds_motion, following, for_window
+from napari_srhyper.stacks.motion import (
+    clearest,
+    drafting,
+    finds_motion,
+    following,
+    follows_drift,
+    for_window,
+)
 from napari_srhyper.stacks.optics import for_channel
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import COMPANIONS, Stack
@@ -63,16 +70,19 @@ def stack_steps(
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     if allocate is None:
         _require_memory(layout, settings)
-    start, grid = settings, None
-    if stack.has_wcs:
+    start, sky_start = settings, None
+    if stack.has_wcs or stack.grid is not None:
         from napari_srhyper.stacks import sky  # astropy is slow to import
 
         on_sky = partial(sky.starting_on_sky, layout, settings)
-        layout, start, grid = yield from run_task(on_sky, "Reading the WCS", 0)
+        sky_start = yield from run_task(on_sky, "Reading the WCS", 0)
+        layout, start = sky_start.layout, sky_start.settings
 
     indices = list(np.ndindex(layout.shape))
     own = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
     own = {i: for_channel(own[i], stack, layout.channel(i)) for i in indices}
+    if sky_start is not None:
+        own = {i: sky_start.in_cells(own[i]) for i in indices}
     leader_of = {index: index for index in indices}
     if finds_motion(start):
         leader_of = yield from run_task(partial(_leaders, layout), "Comparing the planes", 0)
@@ -88,8 +98,8 @@ def stack_steps(
     planes |= yield from within(_run_planes(layout, rest, allocate), (share, 1))
 
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
-    if stack.has_wcs:
-        result = sky.on_sky(result, grid, stack)
+    if sky_start is not None:
+        result = sky.on_sky(result, sky_start.cells, stack)
     return replace(result, run_notes=_notes(result, list(leading) if rest else [], unmatched))
 
 
@@ -124,7 +134,7 @@ def _steadied(
             settings = jobs[index]
             if layout.frames(index).start == 0:
                 turning = settings.rotation and settings.method != "published"
-                steadier = Steadier(turning, drifts=settings.shifts is None)
+                steadier = Steadier(turning, drifts=not follows_drift(settings))
             place = partial(steadier.place, drafts[index])
             motion, is_matched = yield from run_task(place, layout.describe(index), span[1])
             placed[index] = replace(_with_area(settings, layout), shifts=motion, refine=True)
@@ -191,7 +201,11 @@ def output_bytes(layout: Layout, settings: Settings) -> int:
     """About how much room the result's images take."""
     per_pixel = (3 + settings.uncertainty + settings.draws) * settings.factor**2
     per_pixel += 1 + settings.residuals * layout.length
-    return 4 * per_pixel * math.prod(layout.stack.frame_shape) * math.prod(layout.shape)
+    stack = layout.stack
+    cells = math.prod(stack.frame_shape) * max(len(stack.detectors), 1)
+    if shape := getattr(stack.grid, "array_shape", None):
+        cells = math.prod(shape) // settings.factor**2
+    return 4 * per_pixel * cells * math.prod(layout.shape)
 
 
 def _require_memory(layout: Layout, settings: Settings) -> None:

@@ -1,63 +1,125 @@
 """A run on the sky: its starting positions from the frames' WCS, and the WCS of its output."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 from astropy.wcs import WCS
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
+from napari_srhyper.pipeline.inputs import checked
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.mosaic import matched
 from napari_srhyper.stacks.pixel_areas import with_pixel_areas
 from napari_srhyper.stacks.result import StackResult
+from napari_srhyper.stacks.sky_grid import area_on, cells_of, in_cells, stated_area
 from napari_srhyper.stacks.stack import Stack
 from napari_srhyper.stacks.wcs_grids import finer, motion_onto, undistorted, without_tables
 
 
-def starting_on_sky(layout: Layout, settings: Settings) -> tuple[Layout, Settings, WCS | None]:
-    """The frames and settings for a start from their WCS, and the grid that they then fix."""
-    exposures = layout.exposures
-    if settings.shifts is not None or not exposures or any(e.wcs is None for e in exposures):
-        return layout, settings, None
-    kept = [k for k in range(len(exposures)) if k not in settings.exclude] or [0]
-    anchor = kept[0] if settings.reference not in kept else settings.reference
-    if len({id(exposure.wcs) for exposure in exposures}) == 1:
-        return layout, settings, None
-    detectors = len({exposures[k].detector for k in kept})
-    # One detector's distortion polynomial does not hold beyond its edge.
-    grid = (undistorted if detectors > 1 else without_tables)(exposures[anchor].wcs)
+@dataclass(frozen=True)
+class SkyStart:
+    """The frames and settings for a start from their WCS."""
+
+    layout: Layout
+    settings: Settings
+    #: The grid of input-sized cells that the starting positions refer to, if they fix one.
+    cells: WCS | None = None
+    #: On a chosen grid: the 2 x 2 map from the reference frame's pixels to the cells.
+    linear: np.ndarray | None = None
+
+    def in_cells(self, settings: Settings) -> Settings:
+        """One plane's settings, whose lengths were in the reference frame's pixels."""
+        return settings if self.linear is None else in_cells(settings, self.linear)
+
+
+def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
+    stack, exposures, is_chosen = layout.stack, layout.exposures, layout.stack.grid is not None
+    kept = [k for k in range(layout.frame_count) if k not in settings.exclude] or [0]
+    anchor = settings.reference if settings.reference in kept else kept[0]
+    if is_chosen:
+        _require_choosable(layout, settings, anchor)
+    has_own = (
+        settings.shifts is None
+        and all(exposure.wcs is not None for exposure in exposures)
+        and len({id(exposure.wcs) for exposure in exposures}) > 1
+    )
+    if not (has_own or is_chosen):
+        return SkyStart(layout, settings)
+    detectors, reference = len({exposures[k].detector for k in kept}), exposures[anchor].wcs
+    if is_chosen:
+        cells = cells_of(stack, reference, settings.factor)
+    else:  # one detector's distortion polynomial does not hold beyond its edge
+        cells = (undistorted if detectors > 1 else without_tables)(reference)
     # An excluded frame may point anywhere.
-    placed = [exposures[k if k in kept else anchor] for k in range(len(exposures))]
-    motion = motion_onto(grid, placed, layout.stack.frame_shape)
-    if abs(motion.coefficients - motion.coefficients[anchor]).max() < NEGLIGIBLE_PIXELS:
+    placed = [exposures[k if has_own and k in kept else anchor] for k in range(len(exposures))]
+    motion = motion_onto(cells, placed, stack.frame_shape)
+    # One header copied to every frame says nothing of motion.
+    if has_own and abs(motion.coefficients - motion.coefficients[anchor]).max() < NEGLIGIBLE_PIXELS:
         if detectors > 1:
             raise InputError(
-                f"{layout.stack.name}: All its detectors have the same WCS, so they cannot be "
+                f"{stack.name}: All its detectors have the same WCS, so they cannot be "
                 "placed. Choose one with the extension option, such as 1 or SCI,2."
             )
-        return layout, settings, None  # one header copied to every frame says nothing of motion
-    layout = with_pixel_areas(layout, grid, tuple(settings.exclude))
-    if detectors == 1:
-        return layout, replace(settings, shifts=motion, refine=True), grid
-    stack, settings = matched(layout.stack, settings, motion, anchor)
-    return replace(layout, stack=stack), settings, grid
+        if not is_chosen:
+            return SkyStart(layout, settings)
+    layout = with_pixel_areas(layout, cells, placed, anchor)
+    if settings.shifts is not None:
+        given = _given_motion(layout, settings)
+        motion = given.anchored(given[[anchor]], motion[[anchor]])
+        start = replace(settings, shifts=motion)
+    elif detectors > 1:
+        levelled, start = matched(layout.stack, settings, motion, anchor)
+        layout = replace(layout, stack=levelled)
+    else:
+        start = replace(settings, shifts=motion, refine=True)
+    if not is_chosen:
+        return SkyStart(layout, start, cells)
+    start = replace(start, extent=area_on(stack, settings, motion, anchor))
+    return SkyStart(layout, start, cells, motion.linear[anchor])
 
 
-def on_sky(result: StackResult, grid: WCS | None, source: Stack) -> StackResult:
+def _require_choosable(layout: Layout, settings: Settings, anchor: int) -> None:
+    name = layout.stack.name
+    if not layout.exposures or layout.exposures[anchor].wcs is None:
+        problem = "the WCS of the reference frame, which has none or ignores it"
+    elif settings.method == "published":
+        problem = "a method that can turn the frames, which the published one cannot"
+    elif len(set(map(layout.grid_group, np.ndindex(layout.shape)))) > 1 and not (
+        len(layout.stack.exposures) > 1 and "R" not in layout.stack.axes
+    ):
+        problem = "a WCS for each position, and for each window of a movie that is not steadied"
+    else:
+        return
+    raise InputError(f"{name}: A chosen grid needs {problem}. Keep the reference frame's grid.")
+
+
+def _given_motion(layout: Layout, settings: Settings) -> Motion:
+    frames = np.broadcast_to(0, (layout.frame_count, *layout.stack.frame_shape))
+    motion = checked(
+        frames, Settings(settings.factor, shifts=settings.shifts, extent="union")
+    ).motion
+    assert motion is not None
+    return motion
+
+
+def on_sky(result: StackResult, cells: WCS | None, source: Stack) -> StackResult:
     """`result` with its WCS, and with its `source` as given, so that a rerun starts afresh."""
     return replace(
         result,
-        wcs=_wcs_of(result, grid),
+        wcs=_wcs_of(result, cells),
         layout=replace(result.layout, stack=source),
         run_notes=result.source.notes[len(source.notes) :],
     )
 
 
-def _wcs_of(result: StackResult, grid: WCS | None) -> WCS | None:
-    """The output's WCS: from the `grid` of the starting positions, or the reference frame's."""
-    if grid is not None:
-        return finer(grid, result.settings.factor, result.origin)
+def _wcs_of(result: StackResult, cells: WCS | None) -> WCS | None:
+    """The output's WCS: the chosen one, that of the `cells`, or the reference frame's."""
+    if stated_area(result.source, result.settings) is not None:
+        return without_tables(result.source.grid)
+    if cells is not None:
+        return finer(cells, result.settings.factor, result.origin)
     layout = result.layout
     if not layout.exposures or len(set(map(layout.grid_group, result.planes))) > 1:
         return None

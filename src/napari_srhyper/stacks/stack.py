@@ -32,6 +32,7 @@ AXIS_NAMES = {
 }
 NO_UNIT = "pixel"
 COLOURS = ("red", "green", "blue")
+NORTH = "north"
 COMPANIONS = ("mask", "variance", "dark", "flat")
 
 
@@ -83,6 +84,10 @@ class Stack:
         One of "RGGB", "BGGR", "GRBG" and "GBRG".
     saturation
         The value at which the sensor clips. The setting of that name overrides it.
+    grid
+        The result's grid on the sky: None (the reference frame's), "north" (north up and east
+        left, without distortion), or the celestial WCS of the output pixels. If that has an
+        `array_shape`, the result has that shape.
     """
 
     data: Any
@@ -103,6 +108,7 @@ class Stack:
     position_names: tuple[str, ...] = ()
     mosaic: str | None = None
     saturation: float | None = None
+    grid: WCS | str | None = None
 
     def __post_init__(self) -> None:
         for name in ("data", *COMPANIONS):
@@ -130,6 +136,11 @@ class Stack:
         for name in COMPANIONS:
             self._check_companion(name)
         self._check_colours()
+        if self.grid not in (None, NORTH) and not getattr(self.grid, "is_celestial", False):
+            raise InputError(
+                f'The grid must be "{NORTH}" or a celestial WCS of two axes. For that of a file, '
+                "give its name to `read`."
+            )
 
     def _check_colours(self) -> None:
         if self.mosaic not in (None, *MOSAICS):

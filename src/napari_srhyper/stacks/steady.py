@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_srhyper.data.frames import Frames
-from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.alignment import align
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.pipeline.result import Result
+from napari_srhyper.stacks.draft_matching import Draft, match
 
 #: In input pixels. Where the key image and the previous one place an image further apart than
 #: this, the scene has changed too much since the key image for that to be trusted.
@@ -19,9 +17,9 @@ FARTHEST = 0.25
 
 @dataclass(frozen=True)
 class _Placed:
-    """A draft image at zero mean and unit variance, and where it lies among the movie's pixels."""
+    """A draft, and where its pixels lie among the movie's."""
 
-    image: np.ndarray
+    draft: Draft
     place: Motion
 
 
@@ -39,8 +37,8 @@ class Steadier:
 
     def place(self, draft: Result) -> tuple[Motion, bool]:
         """The motion of a window's frames on the movie's grid, and whether a match gave it."""
-        image = _standardised(draft)
-        still = Motion.from_shifts(np.zeros((1, 2)), image.shape)
+        image = Draft.of(draft)
+        still = Motion.from_shifts(np.zeros((1, 2)), draft.image.shape)
         if self._guides is None:
             self._guides = (_Placed(image, still),) * 2
             return draft.motion, True
@@ -50,32 +48,19 @@ class Steadier:
         by_previous = by_key if key is previous else self._registered(image, previous, expected)
         apart = _distance(by_key, by_previous) / draft.settings.factor
         holds = by_key is not None and apart < AGREEMENT
-        match = by_key if holds else by_previous
-        placed = _Placed(image, expected if match is None else match)
-        drift = abs(placed.place.shifts - key.place.shifts) / image.shape
-        is_renewed = match is not None and (not holds or drift.max() > FARTHEST)
+        found = by_key if holds else by_previous
+        placed = _Placed(image, expected if found is None else found)
+        drift = abs(placed.place.shifts - key.place.shifts) / still.shape
+        is_renewed = found is not None and (not holds or drift.max() > FARTHEST)
         self._guides = (placed if is_renewed else key), placed
-        return _moved(draft, placed.place), match is not None
+        return _moved(draft, placed.place), found is not None
 
-    def _registered(self, image: np.ndarray, guide: _Placed, expected: Motion) -> Motion | None:
-        points = lattice(image.shape)
-        offset = guide.place.shifts[0] - expected.shifts[0]
-        start = Motion.from_shifts(np.array([(0, 0), offset]), image.shape)
-        try:
-            found = align(
-                Frames(np.stack([image, guide.image])), np.arange(2), start, self._turning
-            )
-        except InputError:  # both have structure, but not the same
+    def _registered(self, image: Draft, guide: _Placed, expected: Motion) -> Motion | None:
+        offset = expected.shifts[0] - guide.place.shifts[0]
+        if (found := match(image, guide.draft, offset, self._turning)) is None:
             return None
-        if not found.matched.all():
-            return None
-        in_guide = found.motion[[1]].to_frames(found.motion[[0]].to_grid(points)[0])
-        return Motion.from_points(points, guide.place.to_grid(in_guide), image.shape)
-
-
-def _standardised(draft: Result) -> np.ndarray:
-    image = np.asarray(draft.image, float)
-    return ((image - image.mean()) / (image.std() or 1)).astype(np.float32)
+        points = lattice(found.shape)
+        return Motion.from_points(points, guide.place.to_grid(found.to_grid(points)), found.shape)
 
 
 def _distance(one: Motion | None, other: Motion | None) -> float:

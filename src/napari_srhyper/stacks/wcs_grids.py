@@ -12,6 +12,7 @@ from astropy.coordinates import (
 )
 from astropy.wcs import WCS, NoConvergence, Sip
 from astropy.wcs.utils import wcs_to_celestial_frame
+from numpy.typing import ArrayLike
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import Motion, Shape, lattice
@@ -34,6 +35,32 @@ def undistorted(wcs: WCS) -> WCS:
         setattr(plain.wcs, name, getattr(wcs.wcs, name))
     plain.wcs.set()
     return plain
+
+
+def north_up(wcs: WCS, shape: Shape) -> WCS:
+    """A tangent projection at the middle of a frame, with square pixels of the area there."""
+    middle = (np.array([shape]) - 1) / 2
+    plain = WCS(naxis=2)
+    kinds = [wcs.wcs.ctype[axis] for axis in (wcs.wcs.lng, wcs.wcs.lat)]
+    plain.wcs.ctype = [f"{kind[:4]}-TAN" for kind in kinds]
+    plain.wcs.crval = wcs.all_pix2world(middle[:, ::-1], 0)[0, [wcs.wcs.lng, wcs.wcs.lat]]
+    plain.wcs.crpix = middle[0, ::-1] + 1
+    plain.wcs.radesys, plain.wcs.equinox = wcs.wcs.radesys, wcs.wcs.equinox
+    # Longitude grows to the east, which is left. Only on the Sun does it grow to the west.
+    directions = np.array([1 if kinds[0].startswith("HPLN") else -1, 1])
+    plain.wcs.cdelt = directions  # pixels of a degree, in which the frame's are then measured
+    plain.wcs.cdelt = directions * np.sqrt(abs(np.linalg.det(pixel_sides(wcs, middle, plain)[0])))
+    plain.wcs.set()
+    return plain
+
+
+def pixel_sides(wcs: WCS, points: np.ndarray, grid: WCS) -> np.ndarray:
+    """`(n, 2, 2)`: the Jacobian of `grid_pixels`, whose columns are a pixel's y and x sides."""
+    sides = [
+        grid_pixels(wcs, points + step, grid) - grid_pixels(wcs, points - step, grid)
+        for step in np.eye(2) / 2
+    ]
+    return np.stack(sides, axis=2)
 
 
 def motion_onto(grid: WCS, exposures: Sequence[Exposure], shape: Shape) -> Motion:
@@ -68,7 +95,7 @@ def grid_pixels(wcs: WCS, points: np.ndarray, grid: WCS) -> np.ndarray:
             .spherical
         )
         world = np.stack([sky.lon.deg, sky.lat.deg], axis=-1)
-    return grid.all_world2pix(world[:, [grid.wcs.lng, grid.wcs.lat]], 0)[:, ::-1]
+    return np.asarray(grid.all_world2pix(world[:, [grid.wcs.lng, grid.wcs.lat]], 0))[:, ::-1]
 
 
 def _system(wcs: WCS) -> str:
@@ -94,7 +121,7 @@ def _elsewhere(frame: int, exposure: Exposure) -> InputError:
     )
 
 
-def finer(wcs: WCS, factor: int, origin: Sequence[float]) -> WCS:
+def finer(wcs: WCS, factor: float, origin: ArrayLike) -> WCS:
     """The WCS of a grid `factor` times finer, which starts at the pixel `origin` (y, x)."""
     fine = without_tables(wcs)
     # FITS counts from 1, so the corner of the first pixel is at 0.5 on both grids.

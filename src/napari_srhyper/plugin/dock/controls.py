@@ -40,9 +40,17 @@ class Form(QWidget):
         self._rows.setVerticalSpacing(4)
         self._rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         self._conditions: list[Callable[[], Any]] = []
-        self._fields: list[Any] = []
+        self._choices: list[Any] = []
 
-    def add(self, label: str, field: Any, tip: str, when: Callable[[], Any] = _always) -> Any:
+    def add(
+        self,
+        label: str,
+        field: Any,
+        tip: str,
+        when: Callable[[], Any] = _always,
+        is_choice: bool = False,
+    ) -> Any:
+        """A row with a condition counts as a detail of another, unless it `is_choice` itself."""
         caption = QLabel(label)
         caption.setFixedWidth(self._label_width)  # so that separate forms line up
         field.label = label
@@ -50,14 +58,13 @@ class Form(QWidget):
         caption.setToolTip(field.tooltip)
         self._rows.addRow(caption, field.native)
         self._conditions.append(when)
-        self._fields.append(field)
+        self._choices += [field] if is_choice or when is _always else []
         field.changed.connect(self.refresh)
         return field
 
     def values(self) -> list[Any]:
-        """What the rows hold that always show."""
-        rows = zip(self._fields, self._conditions, strict=True)
-        return [field.value for field, applies in rows if applies is _always]
+        """What the rows hold, less those that only add detail to another row's choice."""
+        return [field.value for field in self._choices]
 
     def refresh(self) -> None:
         for row, applies in enumerate(self._conditions):

@@ -125,6 +125,8 @@ class Inputs(Form):
             edits["mask"] = mask_edit(labels, source, frames.every_frame.value, self._viewer)
         if self.settings.motion.shifts.value == NO_WCS:
             edits["ignoring the WCS"] = Stack.without_wcs
+        if (grid := self.settings.motion.get_grid()) is not None:
+            edits["grid"] = Reading(grid=grid).with_grid
         return edits
 
     def reading(self) -> Reading:
@@ -143,9 +145,8 @@ class Inputs(Form):
                 )
             files[name.replace(" ", "_")] = paths
         ignore_wcs = self.settings.motion.shifts.value == NO_WCS
-        return Reading(
-            mask_bits=frames.mask_bits.value.strip() or None, ignore_wcs=ignore_wcs, **files
-        )
+        bits, grid = frames.mask_bits.value.strip() or None, self.settings.motion.get_grid()
+        return Reading(mask_bits=bits, grid=grid, ignore_wcs=ignore_wcs, **files)
 
     def _follow_roles(self) -> None:
         """A layer that has become the dark, say, is no longer a frame."""
@@ -181,11 +182,10 @@ class Inputs(Form):
         self.settings.psf.set_channels(stack)
         if not stack or not before or (stack.scale, stack.units) != (before.scale, before.units):
             self.settings.psf.set_frames(stack)
-        if stack and before and (stack.axes, stack.shape) == (before.axes, before.shape):
-            self.settings.motion.frames = stack
-            return
         opened = [layer.metadata.get(OPENED) for layer in source.layers] if source else []
         self.settings.motion.set_frames(stack, any(o and o.stack.has_wcs for o in opened))
+        if stack and before and (stack.axes, stack.shape) == (before.axes, before.shape):
+            return
         self.frame_axis.offer([])
         self.frame_axis.offer(_axis_entries(stack, source) if stack else [])
         self.refresh()

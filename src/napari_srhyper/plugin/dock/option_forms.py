@@ -1,17 +1,19 @@
 """The fields behind "Options", one form to a tab. A field is named as its setting is."""
 
 from dataclasses import astuple
+from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
-from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.stack import NORTH, Stack
 from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
 TABLE, GRID = "From a CSV file", "Regular grid (the papers)"
+LIKE = "Another file's"
 
 
 class FramesForm(Form):
@@ -102,10 +104,25 @@ class MotionForm(Form):
             "Take the given shifts as starting positions, and improve them from the frames",
             lambda: self.shifts.value in (TABLE, GRID, LOADED),
         )
+        self.grid = self.add(
+            "Grid",
+            Choice([("The reference frame's", None), ("North up", NORTH), (LIKE, LIKE)]),
+            "How the result's pixels lie on the sky. North up has no distortion. Another FITS "
+            "image's grid makes the two match pixel for pixel, as for several filters.",
+            lambda: self._has_wcs,
+            is_choice=True,
+        )
+        self.grid_file = self.add(
+            "Grid of",
+            File("FITS images (*.fits *.fit *.fts *.gz *.fz);;All (*)"),
+            "An image with a WCS, such as the saved result of another filter",
+            lambda: self.grid.value == LIKE,
+        )
         self.extent = self.add(
             "Result covers",
             Choice([("The reference frame", "reference"), ("All that any frame saw", "union")]),
-            "The area of the result. What no frame saw has a coverage of zero.",
+            "The area of the result. Another file's grid brings its own, in place of the "
+            "reference frame's. What no frame saw has a coverage of zero.",
         )
 
     def set_frames(self, frames: Stack | None, has_wcs: bool) -> None:
@@ -114,6 +131,16 @@ class MotionForm(Form):
         entries = first if has_wcs else [(ESTIMATE, ESTIMATE)]
         kinds = [TABLE, GRID] + [LOADED] * (self._loaded is not None)
         self.shifts.offer(entries + [(kind, kind) for kind in kinds])
+        if not has_wcs:
+            self.grid.value = None
+        self.refresh()
+
+    def get_grid(self) -> Path | str | None:
+        """The `grid` of a `Reading`."""
+        grid: Path | str | None = (
+            self.grid_file.get() if self.grid.value == LIKE else self.grid.value
+        )
+        return grid
 
     def put(self, shifts: Any) -> None:
         self._loaded = None if isinstance(shifts, str) else shifts

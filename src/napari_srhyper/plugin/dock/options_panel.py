@@ -62,4 +62,5 @@ class OptionsPanel(QWidget):
         for field in (frames.bad_pixels, *frames.companions.values()):
             field.value = None
         frames.mask_bits.value = ""
+        self._inputs.settings.motion.grid.value = None
         self._inputs.put(SavedSettings(Settings()))

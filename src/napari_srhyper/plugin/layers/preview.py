@@ -94,6 +94,7 @@ def cropped(
     part = replace(
         stack,
         exposures=tuple(exposures),
+        grid=None,  # a preview shows its region, on the frames' own grid
         mosaic=stack.mosaic and mosaic_from(stack.mosaic, region.rows.start, region.columns.start),
         position_names=stack.position_names[key[stack.axes.index("R")]]
         if "R" in stack.axes
