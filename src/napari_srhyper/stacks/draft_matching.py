@@ -7,7 +7,7 @@ from scipy import ndimage, optimize
 
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.errors import InputError
-from napari_srhyper.estimate.alignment import align
+from napari_srhyper.infer.alignment import align
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.pipeline.result import Result
 
