@@ -311,3 +311,36 @@ def test_an_ome_zarr_input_is_never_written_over_or_into(capsys):
     for outputs in ("-o movie.ome.zarr", "-o a.fits --table movie.ome.zarr/.zattrs"):
         assert srhyper(f"movie.ome.zarr {outputs} --overwrite") == 1
         assert "also an input" in capsys.readouterr().err
+
+
+def test_a_movie_s_step_and_steadiness_are_saved_and_overridden(capsys):
+    assert srhyper("in.tif --window 4 --step 2 --no-steady --save-settings a.json -o a.fits") == 0
+    assert sr.load_settings("a.json").window == sr.Window(4, 2, steady=False)
+    assert srhyper("in.tif --settings a.json --steady --save-settings b.json -o b.fits") == 0
+    assert sr.load_settings("b.json").window == sr.Window(4, 2)
+    drifting, steady = (sr.read(name).data[:, 8:-8, 8:-8] for name in ("a.fits", "b.fits"))
+    assert np.std(steady[1] - steady[0]) < 0.3 * np.std(drifting[1] - drifting[0])
+    assert srhyper("in.tif --step 2 -o c.fits") == 1
+    assert "Give its window too" in capsys.readouterr().err
+
+
+def test_a_grid_comes_from_a_file_which_is_never_replaced(capsys):
+    Path("night").mkdir()
+    for k, (frame, shift) in enumerate(zip(burst(), SHIFTS, strict=True)):
+        fits.writeto(f"night/{k}.fits", frame, sky_wcs((40, 48), 30, shift).to_header())
+    assert srhyper("night --grid north --extent union -o a.fits") == 0
+    assert srhyper("night --grid a.fits --exclude 0 -o b.fits") == 0
+    assert srhyper("night --grid a.fits --batch -o all") == 0
+    first, *others = (sr.read(name) for name in ("a.fits", "b.fits", "all/night.fits"))
+    wcs = first.exposures[0].wcs
+    assert_allclose(wcs.pixel_scale_matrix * 3600, np.diag([-0.5, 0.5]), atol=1e-6)
+    for other in others:
+        assert other.shape == first.shape and other.exposures[0].wcs.wcs.compare(wcs.wcs, 1)
+    for line, cause in {
+        "night --grid a.fits -o a.fits --overwrite": "is also an input",
+        "night --grid north --batch -o all": "1 of 1 inputs failed",
+        "night --grid nowhere.fits -o c.fits": "nowhere.fits",
+        "in.tif --grid north -o c.fits": "needs the WCS of the reference frame",
+    }.items():
+        assert srhyper(line) == 1
+        assert cause in capsys.readouterr().err

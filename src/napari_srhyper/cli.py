@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io import frame_numbers
 from napari_srhyper.pipeline.settings import CORRECTIONS, EXTENTS, MAX_FACTOR, METHODS, Settings
 
 CORRECTION_HELP = {
@@ -41,12 +42,11 @@ def index_or_letter(text: str) -> int | str:
     return text if text.isalpha() else int(text)
 
 
-def frame_numbers(text: str) -> list[int]:
-    """Such as "0,4-6"."""
-    spans = [[int(end) for end in span.split("-", 1)] for span in text.split(",")]
-    if not all(span[0] <= span[-1] < 10**6 for span in spans):
-        raise ValueError(text)
-    return [frame for span in spans for frame in range(span[0], span[-1] + 1)]
+def frames(text: str) -> tuple[int, ...]:
+    try:
+        return frame_numbers.parse(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from error
 
 
 def make_parser() -> Parser:
@@ -101,7 +101,7 @@ def make_parser() -> Parser:
     add("--refine", action=switch, help="take the given shifts only as a start")
     add("--ignore-wcs", action="store_true", help="neither start from the WCS nor write it")
     add("--reference", type=int, metavar="FRAME", help="the frame whose place and levels are kept")
-    add("--exclude", type=frame_numbers, metavar="FRAMES", help="leave out frames, such as 0,4-6")
+    add("--exclude", type=frames, metavar="FRAMES", help="leave out frames, such as 0,4-6")
     add("--grid", help="north for north up, or a FITS image to match pixel for pixel")
     add("--extent", choices=EXTENTS, help=f"the area to cover (default: {Settings.extent})")
 

@@ -11,41 +11,27 @@ from tqdm import tqdm
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.batch import Batch
 from napari_srhyper.io.batch_records import FAILED, SUMMARY
-from napari_srhyper.io.files import format_of, is_folder, require_writable
-from napari_srhyper.io.folders import frames_in
-from napari_srhyper.io.psf_file import read_psf
-from napari_srhyper.io.read import Reading, is_result
+from napari_srhyper.io.files import format_of, require_writable
+from napari_srhyper.io.psf_text import parse_psf
+from napari_srhyper.io.read import Reading
+from napari_srhyper.io.read_files import is_read
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
-from napari_srhyper.io.sidecars import sidecars_of
 from napari_srhyper.io.stage_plan import plan_acquisition
 from napari_srhyper.io.tables import save_table
-from napari_srhyper.io.units import convert
 from napari_srhyper.io.write import check_output, write
-from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
-from napari_srhyper.pipeline.settings import MEASURED_PSFS, Settings
+from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, T
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.optics import MicroscopePSF
-from napari_srhyper.stacks.run import output_bytes, stack_steps
-from napari_srhyper.stacks.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.room import output_bytes
+from napari_srhyper.stacks.run import stack_steps
+from napari_srhyper.stacks.stack import Stack
 from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 Options = dict[str, Any]
 #: Settings whose text may need the frames, for their pixel size.
 STACK_DEPENDENT = ("psf", "output_psf", "shifts")
-FORMULAS: dict[str, Any] = {
-    "gaussian": GaussianPSF,
-    "airy": AiryPSF,
-    "moffat": MoffatPSF,
-    "disk": DiskPSF,
-}
-#: Each instrument's PSF, the name of its aperture, and the unit of its pixel size.
-OPTICS: dict[str, tuple[Any, str, str]] = {
-    "microscope": (AiryPSF.from_microscope, "numerical_aperture", "um"),
-    "telescope": (AiryPSF.from_telescope, "diameter_m", "arcsec"),
-}
 
 
 def run(options: Options) -> None:
@@ -121,39 +107,17 @@ def _run_one(options: Options) -> None:
 
 def _protect_files(options: Options) -> None:
     outputs = list(filter(None, map(options.get, ("output", "table", "save_settings"))))
+    extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "grid", "psf", "output_psf"))
+    sources = [*options["inputs"], *filter(None, extras)]
     for number, path in enumerate(outputs):
         is_repeated = path.resolve() in map(Path.resolve, outputs[:number])
-        if is_repeated or (path.exists() and _is_input(path, options)):
+        if is_repeated or (path.exists() and is_read(path, sources)):
             raise InputError(f"{path} is also an input or another output. Choose another name.")
         if path.exists() and "overwrite" not in options:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
         if not path.parent.is_dir():
             raise InputError(f"{path}: The folder {path.parent} does not exist. Create it first.")
         require_writable(path)
-
-
-def _is_input(path: Path, options: Options) -> bool:
-    """Whether the run reads this file: by name, in a folder, or through another file."""
-    extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "grid", "psf", "output_psf"))
-    for source in filter(Path.exists, map(Path, (*options["inputs"], *filter(None, extras)))):
-        frames, others = frames_in(source) if is_folder(source) else ([source], [])
-        others += [sidecar for file in frames for sidecar in sidecars_of(file).values()]
-        for file in [file for file in frames if format_of(file) == "TIFF"]:
-            from napari_srhyper.io.tiff_reader import open_tiff  # tifffile is slow to import
-
-            others += open_tiff(file)[1]
-        # In a folder, an earlier result is not taken as a frame.
-        if any(_overlap(path, file) for file in frames + others) and not (
-            is_folder(source) and format_of(path) and is_result(path)
-        ):
-            return True
-    return False
-
-
-def _overlap(path: Path, other: Path) -> bool:
-    """Whether they are one file, or one lies inside the other, as in an OME-Zarr folder."""
-    own, its = path.resolve(), other.resolve()
-    return path.samefile(other) or own.is_relative_to(its) or its.is_relative_to(own)
 
 
 def _reading(options: Options) -> Reading:
@@ -187,48 +151,16 @@ def _window(options: Options, saved: int | Window | None) -> int | Window | None
 
 def _completed(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
     given = {name: options[name] for name in STACK_DEPENDENT if name in options}
-    for name in given.keys() & {"psf", "output_psf"}:
-        given[name] = _psf(given[name], stack, options if name == "psf" else {})
+    if "psf" in given:
+        size, includes_pixel = options.get("psf_pixel_size"), "psf_includes_pixel" in options
+        given["psf"] = parse_psf(given["psf"], stack, size, includes_pixel)
+    if "output_psf" in given:
+        given["output_psf"] = parse_psf(given["output_psf"], stack)
     if given.get("shifts") == "estimate":
         given["shifts"] = None
     elif given.get("shifts", "grid") != "grid":
         given["shifts"] = load_shifts(given["shifts"], stack)
     return choices._replace(settings=replace(choices.settings, **given))
-
-
-def _psf(text: str, stack: Stack, options: Options) -> PSF | str | None:
-    if format_of(text):
-        size, includes_pixel = options.get("psf_pixel_size"), "psf_includes_pixel" in options
-        return read_psf(text, pixel_size=size, includes_pixel=includes_pixel, stack=stack)
-    if text in ("none", *MEASURED_PSFS):
-        return None if text == "none" else text
-    kind, _, rest = text.lower().partition(":")
-    try:
-        if kind == "microscope" and ("/" in rest or rest.startswith("auto,")):
-            return _per_channel(*rest.split(","))
-        numbers = [float(number) for number in rest.split(",")]
-        return _from_optics(kind, stack, *numbers) if kind in OPTICS else FORMULAS[kind](*numbers)
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{text!r} is not a PSF. Use a form such as gaussian:1.2, or see --help."
-        ) from error
-
-
-def _per_channel(wavelengths: str, aperture: str, pixel: str | None = None) -> PSF:
-    given = None if wavelengths == "auto" else tuple(map(float, wavelengths.split("/")))
-    return MicroscopePSF(float(aperture), given, None if pixel is None else float(pixel))
-
-
-def _from_optics(
-    kind: str, stack: Stack, wavelength: float, aperture: float, pixel: float | None = None
-) -> PSF:
-    make, aperture_name, unit = OPTICS[kind]
-    if pixel is None and stack.unit == NO_UNIT:
-        raise InputError(f"The frames state no pixel size. Add it to the PSF, in {unit}.")
-    pixel = convert(stack.pixel_size[1], stack.unit, unit) if pixel is None else pixel
-    return make(wavelength_nm=wavelength, **{aperture_name: aperture, f"pixel_size_{unit}": pixel})
 
 
 def _with_progress_bar(steps: Steps[T]) -> T:
@@ -238,7 +170,8 @@ def _with_progress_bar(steps: Steps[T]) -> T:
             try:
                 step = next(steps)
             except StopIteration as stop:
-                return stop.value
+                value: T = stop.value
+                return value
             bar.n = step.fraction
             bar.set_description_str(step.message)
 

@@ -214,7 +214,7 @@ def test_a_second_sample_is_opacity_or_else_a_channel(tmp_path, read, counts, pl
     assert_array_equal(channels.data[1:, 1, 3:], counts[1:, 3:] // 2)
 
 
-def test_windows_of_large_compressed_pages_need_no_zarr(tmp_path, read, counts, monkeypatch):
+def test_crops_of_large_compressed_pages_need_no_zarr(tmp_path, read, counts, monkeypatch):
     """tifffile's Zarr store works only with some versions of zarr."""
     monkeypatch.setitem(sys.modules, "zarr", None)
     tifffile.imwrite(tmp_path / "a.tif", counts, compression="zstd", predictor=True, tile=(16, 16))

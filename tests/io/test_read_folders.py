@@ -107,23 +107,23 @@ def test_cut_mismatched_missing_and_unknown_files_are_named(tmp_path, counts):
 
 @pytest.fixture
 def lazy():
-    """A lazy array, the same values in memory, and the size of each window that was read."""
+    """A lazy array, the same values in memory, and the size of each crop that was read."""
     values, sizes = np.arange(6 * 2 * 10 * 12 * 3).reshape(6, 2, 10, 12, 3), []
 
     def reader(numbers, rows, columns):
         for number in numbers:
-            window = values.reshape(-1, 10, 12, 3)[number, rows, columns]
-            sizes.append(window.shape[:2])
-            yield window
+            crop = values.reshape(-1, 10, 12, 3)[number, rows, columns]
+            sizes.append(crop.shape[:2])
+            yield crop
 
     return FileArray(Planes.of(reader, (6, 2), (10, 12, 3), int)), values, sizes
 
 
-def test_a_slice_of_a_slice_reads_only_its_window(lazy):
+def test_a_slice_of_a_slice_reads_only_its_crop(lazy):
     array, values, sizes = lazy
-    window = array[:, 1, ..., 2][[0, 4]][:, 2:6, 3:8]
-    assert isinstance(window, da.Array) and not sizes
-    assert_array_equal(window.compute(), values[[0, 4], 1, 2:6, 3:8, 2])
+    crop = array[:, 1, ..., 2][[0, 4]][:, 2:6, 3:8]
+    assert isinstance(crop, da.Array) and not sizes
+    assert_array_equal(crop.compute(), values[[0, 4], 1, 2:6, 3:8, 2])
     assert sizes == [(4, 5)] * 2
 
 

@@ -19,7 +19,7 @@ STORAGE = {
 
 
 @pytest.mark.parametrize("storage", STORAGE)
-def test_every_storage_gives_the_same_windows(tmp_path, read, counts, storage):
+def test_every_storage_gives_the_same_crops(tmp_path, read, counts, storage):
     tifffile.imwrite(tmp_path / "a.TIF", counts, **STORAGE[storage])
     stack = read(tmp_path / "a.TIF")
     assert stack.find_frame_axis() == 0

@@ -6,7 +6,7 @@ import pytest
 from star_fields import SHIFTS, render
 
 import napari_srhyper as sr
-from napari_srhyper.io.settings_file import python_call
+from napari_srhyper.io.python_call import python_call
 
 STAR = render(np.array([(5.0, 5.0)]), 1, (11, 11))
 CASES = [
@@ -69,6 +69,9 @@ def test_a_short_file_from_a_text_editor(tmp_path, encoding):
         ('{"format_version": 1, "factor": 2, "factor": 3}', "factor twice"),
         ('{"format_version": 1, "outliers": "false"}', "must be true or false"),
         ('{"format_version": 1, "exclude": 3}', "exclude is 3, but it must be a list"),
+        ('{"format_version": 1, "reference": "3"}', 'reference is "3", but it must be a whole'),
+        ('{"format_version": 1, "window": 2.5}', "window is 2.5, but it must be a whole number"),
+        ('{"format_version": 1, "alpha": true}', "alpha is true, but it must be a number"),
         ('{"format_version": 1, "psf": {"kind": "write"}}', "not a kind of PSF"),
         ('{"format_version": 1, "psf": {"kind": "DiskPSF"}}', "needs radius"),
     ],

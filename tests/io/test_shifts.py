@@ -76,7 +76,11 @@ def test_physical_units_need_a_pixel_size(tmp_path):
 def test_the_saved_table_loads_back_exactly(tmp_path, result):
     sr.save_table(tmp_path / "a.csv", result)
     assert_allclose(sr.load_shifts(tmp_path / "a.csv"), result.shifts, rtol=0, atol=0)
-    warped = result.motion.nudged(np.random.default_rng(0).normal(0, 0.1, (6, 2, 6)))
+    warped = sr.Motion(
+        result.motion.with_terms(6).coefficients
+        + np.random.default_rng(0).normal(0, 0.1, (6, 2, 6)),
+        result.motion.shape,
+    )
     sr.save_table(tmp_path / "a.csv", replace(result, motion=warped))
     again = sr.load_shifts(tmp_path / "a.csv", STACK)
     assert_allclose(again.coefficients, warped.coefficients, rtol=0, atol=0)

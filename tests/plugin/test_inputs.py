@@ -10,8 +10,9 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QTabBar, QTabl
 from spot_bursts import burst
 
 import napari_srhyper as sr
+from napari_srhyper.io import frame_numbers
 from napari_srhyper.io.settings_file import settings_text
-from napari_srhyper.plugin.dock import frame_numbers, psf_form
+from napari_srhyper.plugin.dock import psf_form
 from napari_srhyper.plugin.dock.option_forms import GRID, TABLE
 from napari_srhyper.plugin.layers.publish import show_part
 

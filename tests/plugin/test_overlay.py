@@ -12,8 +12,9 @@ import napari_srhyper as sr
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers.edits import mask_edit
 from napari_srhyper.plugin.layers.preview import Region
-from napari_srhyper.plugin.layers.request import Request, mask_edit
+from napari_srhyper.plugin.layers.request import Request
 from napari_srhyper.plugin.layers.sources import Source
 
 FRAMES, SHIFTS, SPOT = burst()

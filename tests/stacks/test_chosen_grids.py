@@ -164,7 +164,8 @@ def test_a_grid_needs_a_wcs_on_both_sides(tmp_path):
     stack = exposures(degrees=0)
     with pytest.raises(sr.InputError, match="needs the WCS of the reference frame"):
         sr.reconstruct_stack(replace(stack.without_wcs(), grid="north"))
-    drifting = replace(stack, exposures=stack.exposures[:1], grid="north")
+    copies = tuple(Exposure(wcs=camera(0)) for _ in DITHERS)
+    drifting = replace(stack, exposures=copies, grid="north")
     with pytest.raises(sr.InputError, match="movie that is not steadied"):
         sr.reconstruct_stack(drifting, window=sr.Window(4, steady=False))
     fits.writeto(tmp_path / "plain.fits", stack.data)

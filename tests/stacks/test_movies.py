@@ -6,7 +6,7 @@ from astropy.wcs import WCS
 from star_fields import SHIFTS, render, sky_wcs
 
 import napari_srhyper as sr
-from napari_srhyper.stacks import run as stack_run
+from napari_srhyper.stacks import steady
 from napari_srhyper.stacks.stack import Exposure
 
 SHAPE = (56, 64)
@@ -42,11 +42,12 @@ def misplacement(image, expected=STARS):
 
 
 def test_overlapping_windows_hold_a_drifting_scene_still(tmp_path, monkeypatch):
-    monkeypatch.setattr(stack_run, "DRAFTS_AT_ONCE", 2)
+    monkeypatch.setattr(steady, "DRAFTS_AT_ONCE", 2)
     shifts = drift(19)
     stack = sr.Stack(film(shifts), "TYX", (0.5, 1, 1), ("s", "pixel", "pixel"))
     movie = sr.reconstruct_stack(stack, window=sr.Window(6, step=4), method="sar")
     assert movie.image.shape == (4, 112, 128)
+    assert (movie.scale[0], movie.units[0]) == (2.0, "s")
     assert movie.table["frame"] == [start + k for start in (0, 4, 8, 12) for k in range(6)]
     assert max(map(misplacement, movie.image)) < 0.03
     assert any("last 1 of the frames" in note for note in movie.notes)

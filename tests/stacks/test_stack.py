@@ -10,9 +10,9 @@ import zarr
 from star_fields import SHIFTS, burst
 
 import napari_srhyper as sr
-from napari_srhyper.io.scratch import DiskArray
+from napari_srhyper.io import scratch
 from napari_srhyper.pipeline.tasks import finish
-from napari_srhyper.stacks import run as stack_run
+from napari_srhyper.stacks import planes
 from napari_srhyper.stacks.layout import Layout
 
 
@@ -153,20 +153,19 @@ def test_windows_that_cover_different_areas_land_on_one_union():
     assert np.corrcoef(movie.image[:, both])[0, 1] > 0.99
 
 
-@pytest.mark.parametrize("task_values", [0, stack_run.TASK_VALUES])
+@pytest.mark.parametrize("task_values", [0, planes.TASK_VALUES])
 def test_planes_on_disk_equal_planes_in_memory(tmp_path, monkeypatch, task_values):
     stack = sr.Stack(np.stack([burst(), burst(seed=1)]), "ZTYX")
     settings = sr.Settings(method="sar", shifts=SHIFTS)
     expected = finish(sr.stack_steps(stack, settings))
-    monkeypatch.setattr(stack_run, "TASK_VALUES", task_values)
-
-    def allocate(shape, dtype):
-        return DiskArray(tmp_path / str(len(list(tmp_path.iterdir()))), shape, dtype)
-
-    result = finish(sr.stack_steps(stack, settings, allocate=allocate))
-    assert all(isinstance(plane.image, DiskArray) for plane in result.planes.values())
-    for name in ("image", "g_sum", "coverage", "zero_order_hold"):
-        np.testing.assert_allclose(result.array(name), expected.array(name), atol=0.01)
+    monkeypatch.setattr(planes, "TASK_VALUES", task_values)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "CHUNK_SIDE", 50)
+    with scratch.scratch(tmp_path, 1) as allocate:
+        result = finish(sr.stack_steps(stack, settings, allocate=allocate))
+        assert all(isinstance(plane.image, zarr.Array) for plane in result.planes.values())
+        for name in ("image", "g_sum", "coverage", "zero_order_hold"):
+            np.testing.assert_allclose(result.array(name), expected.array(name), atol=0.01)
 
 
 def test_a_movie_too_large_for_memory_is_refused_before_anything_is_read():

@@ -25,7 +25,8 @@ from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.result import StackResult
-from napari_srhyper.stacks.run import output_bytes, stack_steps
+from napari_srhyper.stacks.room import output_bytes
+from napari_srhyper.stacks.run import stack_steps
 from napari_srhyper.stacks.stack import Stack
 from napari_srhyper.stacks.windows import Window
 

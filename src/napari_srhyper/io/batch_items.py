@@ -69,7 +69,7 @@ class Search:
             yield from self._under(inner, [*words, inner.name], (*above, place))
 
     def _among(self, files: list[Path], words: list[str]) -> Iterator[Item]:
-        """Files that hold frames are items. The others are the frames of one for each position."""
+        """The files' items: one for each stack, and one for each position's single images."""
         contents, members = self._opened(without_previews(files))
         first = {file: own[0] if isinstance(own, list) else None for file, own in contents.items()}
         holders = [file for file, own in contents.items() if self._has_frames(file, own)]
@@ -92,7 +92,7 @@ class Search:
                 yield replace(item, position=name) if own[0] in stills and name else item
 
     def _opened(self, files: list[Path]) -> tuple[dict[Path, Contents], dict[Path, list[Path]]]:
-        """The contents of those that are frames, and all the files of each one's set."""
+        """For each file of frames: its unread series, and all files that they spread over."""
         contents: dict[Path, Contents] = {}
         members: dict[Path, list[Path]] = {}
         covered: set[Path] = set()

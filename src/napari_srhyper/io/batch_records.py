@@ -41,7 +41,7 @@ _COLUMNS = [field.name for field in fields(BatchRow)]
 
 @dataclass(frozen=True)
 class Record:
-    """Kept for one output. It is begun before the output is written, and finished after."""
+    """The state of one output: begun before it is written, and finished after."""
 
     output: Path
 
@@ -81,7 +81,7 @@ def fingerprint_of(choices: Iterable[object], sources: Iterable[Path]) -> str:
 
 
 def earlier_rows(folder: Path) -> list[BatchRow]:
-    """Those of all the results in the folder, whichever batch made them."""
+    """The table rows of all results in the folder, whichever batch made them."""
     records = (Record(folder / path.stem) for path in (folder / RECORDS).glob("*.json"))
     return [finished[1] for record in records if (finished := record.finished())]
 

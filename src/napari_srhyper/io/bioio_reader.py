@@ -27,7 +27,7 @@ READERS = {
 }
 #: Every reader imports ome-types, which fails with later versions of xsdata.
 XSDATA = "xsdata<27"
-#: These readers can fetch one window. The others would load the whole scene, so dask reads them.
+#: These readers can fetch one crop. The others would load the whole scene, so dask reads them.
 _READ_WINDOWS = ("CZI", "ND2")
 #: bioio's axis letters that we know. The tiles of a scan are stage positions.
 _LETTERS = {letter: letter for letter in "TCZYXS"} | {"M": "R"}
@@ -119,8 +119,8 @@ class _Frames:
             keys = [(*index[1:], rows, columns) for index in indices.tolist()]
             if self.kind in _READ_WINDOWS:
                 choices = (dict(zip(axes, key, strict=False)) for key in keys)
-                windows = [self._reader.get_image_data(axes[y:], **choice) for choice in choices]
+                crops = [self._reader.get_image_data(axes[y:], **choice) for choice in choices]
             else:  # computed together, planes that share a chunk read it once
                 parts = [self._reader.dask_data[key] for key in keys]
-                windows = list(dask.compute(*parts, scheduler=dask.get))
-        return (window[..., ::-1] if self.scene.is_bgr else window for window in windows)
+                crops = list(dask.compute(*parts, scheduler=dask.get))
+        return (crop[..., ::-1] if self.scene.is_bgr else crop for crop in crops)

@@ -22,7 +22,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Facts:
-    """Those of one series. A step of zero, or without a unit, is not stated."""
+    """The metadata of one series. A step of zero, or without a unit, counts as unknown."""
 
     steps: Steps = field(default_factory=dict)
     channels: Sequence[Channel] = ()

@@ -13,12 +13,12 @@ from napari_srhyper.io.fits_header import card_value
 
 
 def squared(error: np.ndarray) -> np.ndarray:
-    return np.square(error, dtype=np.result_type(error, np.float32))
+    return np.asarray(np.square(error, dtype=np.result_type(error, np.float32)))
 
 
 def inverse(weight: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        return 1 / weight.astype(np.result_type(weight, np.float32))
+        return np.asarray(1 / weight.astype(np.result_type(weight, np.float32)))
 
 
 MASKS = ("DQ", "MASK")
@@ -94,7 +94,7 @@ def detectors_of(hdus: fits.HDUList, images: list[Any]) -> list[str]:
 
 
 def _detector_card(images: list[Any]) -> str | None:
-    """The keyword that tells most of them apart, since each amplifier may have its own image."""
+    """The keyword with the most distinct values among the images, if any differs."""
     counts = {}
     for key in _DETECTOR_CARDS:
         values = {card_value(hdu.header, key) for hdu in images}

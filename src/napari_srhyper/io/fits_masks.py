@@ -50,11 +50,11 @@ class MaskRule:
 
     def __call__(self, quality: np.ndarray) -> np.ndarray:
         if self.bits == _EVERY_BIT:
-            return quality != 0
+            return np.asarray(quality != 0)
         # Only the stored bits count: widening a negative number would set all the higher ones.
         width = 8 * quality.dtype.itemsize if quality.dtype.kind in "iu" else 64
         stored = np.nan_to_num(quality).astype(np.int64).view(np.uint64)
-        return (stored & np.uint64(self.bits % 2**width) != 0) | np.isnan(quality)
+        return np.asarray((stored & np.uint64(self.bits % 2**width) != 0) | np.isnan(quality))
 
     @property
     def note(self) -> str:

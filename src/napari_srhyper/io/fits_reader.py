@@ -180,16 +180,14 @@ def _read_planes(
             plane = tuple(map(int, np.unravel_index(inside, leading)))
             if isinstance(hdu, fits.CompImageHDU):
                 yield convert(hdu.section[*plane, rows, columns])
-            else:  # whole rows are one read, where a window is one read per row
+            else:  # whole rows are one read, where a crop is one read per row
                 yield convert(hdu.section[*plane, rows][:, columns])
 
 
 def _target_pixels(path: Path, hdus: fits.HDUList, table: Any) -> Stack:
     def column(name: str, convert: Callable[..., np.ndarray]) -> Planes:
         values = convert(table.data[name])
-        return Planes.of(
-            partial(_windows, values), values.shape[:1], values.shape[1:], values.dtype
-        )
+        return Planes.of(partial(_crops, values), values.shape[:1], values.shape[1:], values.dtype)
 
     header = hdus["APERTURE"].header.copy()
     header["BUNIT"] = table.columns["FLUX"].unit or ""
@@ -204,7 +202,7 @@ def _target_pixels(path: Path, hdus: fits.HDUList, table: Any) -> Stack:
     )
 
 
-def _windows(
+def _crops(
     values: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice
 ) -> Iterator[np.ndarray]:
     return iter(values[numbers, rows, columns])

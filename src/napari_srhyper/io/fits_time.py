@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from napari_srhyper.io.units import TIMES
+from napari_srhyper.io.units import TIMES, convert
 
 Cards = Mapping[str, Any]
 #: The cards that `exposure_times` reads.
@@ -81,12 +81,13 @@ def _end(cards: Cards) -> datetime | None:
 
 
 def _seconds(cards: Cards) -> float | None:
-    unit = TIMES.get(cards.get("TIMEUNIT", "s"), 1.0)
+    unit = cards["TIMEUNIT"] if cards.get("TIMEUNIT") in TIMES else "s"
     # Digitized Sky Survey plates give EXPOSURE in minutes.
-    plate_unit = TIMES["min"] if "PLTRAH" in cards else unit
-    for key, size in {"EXPTIME": 1, "EFFEXPTM": 1, "XPOSURE": unit, "EXPOSURE": plate_unit}.items():
+    plate_unit = "min" if "PLTRAH" in cards else unit
+    units = {"EXPTIME": "s", "EFFEXPTM": "s", "XPOSURE": unit, "EXPOSURE": plate_unit}
+    for key, own in units.items():
         if isinstance(value := cards.get(key), int | float) and value >= 0:
-            return float(value * size)
+            return convert(value, own, "s")
     return None
 
 

@@ -26,5 +26,5 @@ def _read_plane(
     path: Path, mode: str, numbers: Sequence[int], rows: slice, columns: slice
 ) -> Iterator[np.ndarray]:
     with blamed_on(path, "JPEG"), Image.open(path) as image:
-        window = np.asarray(image.convert(mode))[rows, columns]
-    return (window for _ in numbers)
+        crop = np.asarray(image.convert(mode))[rows, columns]
+    return (crop for _ in numbers)

@@ -1,4 +1,4 @@
-"""A dask array over files, of which a slice reads only its own window."""
+"""A dask array over files, of which a slice reads only its own crop."""
 
 from __future__ import annotations
 
@@ -60,14 +60,14 @@ class Planes:
         return len(self.shape)
 
     def narrowed(self, key: Any) -> Planes | None:
-        """A part, unread. None for a `key` that is more than a choice of planes and a window."""
+        """A part, unread. None for a `key` that is more than a choice of planes and a crop."""
         key = normalize_index(key, self.shape)
-        outer, window = key[: self.numbers.ndim], iter(key[self.numbers.ndim :])
+        outer, crop = key[: self.numbers.ndim], iter(key[self.numbers.ndim :])
         picks = [k for k in key if not isinstance(k, slice)]
         is_list = len(picks) == 1 and isinstance(key[0], np.ndarray) and outer
         if not (is_list or all(isinstance(k, int | np.integer) for k in picks)):
             return None
-        inner = tuple(x[next(window)] if isinstance(x, range) else x for x in self.inner)
+        inner = tuple(x[next(crop)] if isinstance(x, range) else x for x in self.inner)
         if any(isinstance(x, range) and (x.step < 0 or not x) for x in inner):
             return None
         outer = (*outer, ...)
@@ -89,9 +89,9 @@ class Planes:
         values = np.empty((self.numbers.size, *self.shape[self.numbers.ndim :]), self.dtype)
         for reader, run in groupby(range(len(values)), self.readers.ravel().__getitem__):
             slots = list(run)
-            windows = reader(self.numbers.flat[slots].tolist(), rows, columns)
-            for slot, window in zip(slots, windows, strict=True):
-                values[slot] = window[thinning]
+            crops = reader(self.numbers.flat[slots].tolist(), rows, columns)
+            for slot, crop in zip(slots, crops, strict=True):
+                values[slot] = crop[thinning]
         return values.reshape(self.shape)
 
 
@@ -105,7 +105,11 @@ class _Constant:
 
 
 class FileArray(da.Array):
-    """Dask reads whole chunks to serve a slice; this array hands the slice to the files."""
+    """A dask array that hands its slices to the files.
+
+    A plain one reads whole chunks for the slice of a slice that each tile takes: 100 times as long
+    for 100 x 100 pixels of frames of 2048 x 2048.
+    """
 
     _planes: Planes
     _unchanged_name: str
@@ -116,23 +120,25 @@ class FileArray(da.Array):
         chunks = ((together,) + (1,) * leading)[:leading] + planes.shape[leading:]
         meta = np.empty((0,) * planes.ndim, planes.dtype)
         plain = da.from_array(planes, chunks, name=False, meta=meta, fancy=False)
-        array = super().__new__(cls, plain.dask, plain.name, plain.chunks, meta=meta)
+        array: FileArray = super().__new__(cls, plain.dask, plain.name, plain.chunks, meta=meta)  # type: ignore[no-untyped-call]
         array._planes, array._unchanged_name = planes, plain.name
         return array
 
     @property
     def _is_unchanged(self) -> bool:
         """Assigning to a dask array replaces its graph and its name."""
-        return self.name == self._unchanged_name
+        return bool(self.name == self._unchanged_name)
 
     def __getitem__(self, key: Any) -> Any:
         part = self._planes.narrowed(key) if self._is_unchanged else None
         is_image = part is not None and part.ndim and math.prod(part.shape)
-        return FileArray(part) if part is not None and is_image else super().__getitem__(key)
+        return FileArray(part) if part is not None and is_image else super().__getitem__(key)  # type: ignore[no-untyped-call]
 
     def compute(self, **options: Any) -> np.ndarray:
-        """Reading needs no scheduler, which would cost more than a small window does."""
-        return self._planes.read() if self._is_unchanged else super().compute(**options)
+        """Reading needs no scheduler, which would cost more than a small crop does."""
+        if self._is_unchanged:
+            return self._planes.read()
+        return np.asanyarray(super().compute(**options))  # type: ignore[no-untyped-call]
 
     def __reduce__(self) -> Any:
-        return (FileArray, (self._planes,)) if self._is_unchanged else super().__reduce__()
+        return (FileArray, (self._planes,)) if self._is_unchanged else super().__reduce__()  # type: ignore[no-untyped-call]

@@ -21,7 +21,7 @@ class OmeAxes:
 
     @classmethod
     def of(cls, layout: Layout, order: str = "TZC") -> "OmeAxes":
-        """The default `order` is the only one that ImageJ reads."""
+        """Assign the result's axes to OME's letters. ImageJ reads only the default `order`."""
         own = [layout.stack.axes[axis] for axis in layout.plane_axes]
         places = {letter: own.index(letter) for letter in "TCZ" if letter in own}
         for place, letter in enumerate(own):

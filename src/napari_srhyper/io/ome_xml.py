@@ -42,12 +42,12 @@ def first_file(xml: str) -> str:
 
 
 def images(xml: str | None) -> list[Element]:
-    """Those that have pixels, in the order of tifffile's series."""
+    """The Image elements that have pixels, in the order of tifffile's series."""
     return _root(xml).findall("{*}Image/{*}Pixels/{*}TiffData/../..")
 
 
 def facts(xml: str | None) -> list[Facts]:
-    """Those of each of `images`."""
+    """The calibration and channels of each of `images`."""
     root = _root(xml)
     angles = {axis: root.findtext(f".//{{*}}M[@K='{ARCSEC_KEY}{axis}']") for axis in "YX"}
     on_sky = {axis: (float(angle), "arcsec") for axis, angle in angles.items() if angle}

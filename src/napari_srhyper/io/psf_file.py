@@ -57,7 +57,7 @@ def _stated_size(psf: Stack, stack: Stack | None) -> float:
     header = psf.exposures[0].header
     for key in OVERSAMPLING:
         if header.get(key):
-            return 1 / header[key]
+            return float(1 / header[key])
     silent = "It does not state its" if psf.unit == NO_UNIT else "The frames do not state their"
     raise InputError(
         f"{silent} pixel size. Give the PSF's pixel size in input pixels, such as 0.25 for a PSF "

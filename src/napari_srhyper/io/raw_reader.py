@@ -68,9 +68,9 @@ def _read_plane(
         stored = raw.raw_image_visible[rows, columns]
         # In floating point, noise below the black level stays negative and means stay true.
         if stored.ndim == 3:
-            window = stored[..., :3] - black[:3]
+            crop = stored[..., :3] - black[:3]
         elif raw.num_colors == 1:
-            window = stored - black[0]
+            crop = stored - black[0]
         else:
-            window = stored - black[raw.raw_colors_visible[rows, columns]]
-    return (window for _ in numbers)
+            crop = stored - black[raw.raw_colors_visible[rows, columns]]
+    return (crop for _ in numbers)

@@ -2,42 +2,23 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from napari_srhyper.errors import InputError
+from napari_srhyper.pipeline.assembly import Allocate
 
 #: Results up to this size stay in memory.
 MEMORY_BYTES = 2**29
-
-
-class DiskArray:
-    """Maps its file only while a slice is copied, so that touched pages do not pile up."""
-
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: Any) -> None:
-        self.path, self.shape, self.dtype, self.ndim = path, shape, np.dtype(dtype), len(shape)
-        self._mapped("w+")
-
-    def _mapped(self, mode: Any) -> np.ndarray:
-        return np.memmap(self.path, self.dtype, mode, shape=self.shape)
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        return np.array(self._mapped("r")[key])
-
-    def __setitem__(self, key: Any, values: Any) -> None:
-        self._mapped("r+")[key] = values
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.asarray(self[...], dtype)
+#: Pixels along a side of a chunk: about a tile's, so that writing one rewrites little else.
+CHUNK_SIDE = 1024
 
 
 @contextmanager
-def scratch(folder: Path, size: int) -> Iterator[Callable[..., DiskArray] | None]:
+def scratch(folder: Path, size: int) -> Iterator[Allocate | None]:
     """The `allocate` for a result of `size` bytes that will be written in `folder`.
 
     It is None if the result is small. Its arrays are deleted on leaving.
@@ -53,4 +34,11 @@ def scratch(folder: Path, size: int) -> Iterator[Callable[..., DiskArray] | None
         )
     numbers = count()
     with tempfile.TemporaryDirectory(prefix=".srhyper-", dir=folder) as name:
-        yield lambda shape, dtype: DiskArray(Path(name, str(next(numbers))), shape, dtype)
+        yield lambda shape, dtype: _on_disk(Path(name, str(next(numbers))), shape, dtype)
+
+
+def _on_disk(path: Path, shape: tuple[int, ...], dtype: Any) -> Any:
+    import zarr  # slow to import
+
+    chunks = (1,) * (len(shape) - 2) + tuple(min(size, CHUNK_SIDE) for size in shape[-2:])
+    return zarr.create_array(path, shape=shape, dtype=dtype, chunks=chunks, compressors=None)

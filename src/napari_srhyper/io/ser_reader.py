@@ -41,8 +41,8 @@ class _Frames:
             for number in numbers:
                 file.seek(_HEADER.size + number * self.frame_bytes + rows.start * row_bytes)
                 band = np.frombuffer(file.read((rows.stop - rows.start) * row_bytes), self.stored)
-                window = band.reshape(rows.stop - rows.start, *self.image[1:])[:, columns]
-                yield window[..., ::-1] if self.is_bgr else window
+                crop = band.reshape(rows.stop - rows.start, *self.image[1:])[:, columns]
+                yield crop[..., ::-1] if self.is_bgr else crop
 
 
 def open_ser(path: Path) -> Stack:

@@ -1,20 +1,33 @@
-"""Settings as a JSON file, and as the Python call that repeats a run."""
+"""Settings as a JSON file."""
 
 import json
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Hashable, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
 import napari_srhyper
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import PathLike, blamed_on, replacing
+from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.windows import Window
 
 FORMAT_VERSION = 1
+#: What pydantic's errors ask for, in JSON's terms.
+_WANTED = {
+    "bool_type": "true or false",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "string_type": "text",
+    **dict.fromkeys(("is_instance_of", "sequence_str", "tuple_type"), "a list"),
+}
+#: How much of a wrong value an error quotes.
+_SHOWN_LETTERS = 60
 
 
 class SavedSettings(NamedTuple):
@@ -43,7 +56,7 @@ def settings_text(
     values = {"format_version": FORMAT_VERSION, "frame_axis": frame_axis, "window": window}
     lines = (
         f'  "{name}": {json.dumps(value, default=_encode)}'
-        for name, value in (values | _arguments(settings)).items()
+        for name, value in (values | arguments_of(settings)).items()
     )
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -59,50 +72,19 @@ def load_settings(path: PathLike) -> SavedSettings:
                 f"It has format version {version!r}, and this napari-srhyper reads version "
                 f"{FORMAT_VERSION}. Update napari-srhyper, or save the settings again."
             )
-        frame_axis, window = values.pop("frame_axis", None), values.pop("window", None)
-        window = _decode(window)
+        frame_axis, window = (
+            _typed(SavedSettings, name, values.pop(name, None)) for name in ("frame_axis", "window")
+        )
         return SavedSettings(_build(Settings, values), frame_axis, window)
 
 
-def python_call(
-    settings: Settings,
-    frame_axis: int | str | None = None,
-    window: int | Window | None = None,
-    *,
-    paths: Sequence[PathLike] = (),
-    is_stack: bool = False,
-) -> str:
-    """Python source that repeats a run, naming only what differs from the defaults.
-
-    It reads `paths` if there are any. Otherwise it takes a variable: the `Stack` named `stack`
-    if `is_stack` or if there is a frame axis or window, and else the array named `frames`.
-    """
-    defaults = _arguments(Settings())
-    chosen = _arguments(settings) | {"frame_axis": frame_axis, "window": window}
-    sources = {name: _source(value) for name, value in chosen.items()}
-    if paths:
-        function, data = "reconstruct_stack", f"sr.read({[str(path) for path in paths]!r})"
-    elif is_stack or frame_axis is not None or window is not None:
-        function, data = "reconstruct_stack", "stack"
-    else:
-        function, data = "reconstruct", "frames"
-    arguments = [data] + [
-        f"{name}={source}"
-        for name, source in sources.items()
-        if name == "factor" or source != _source(defaults.get(name))
-    ]
-    body = "".join(f"    {argument},\n" for argument in arguments)
-    numpy = "import numpy as np\n" if "np.array(" in body else ""
-    return f"{numpy}import napari_srhyper as sr\n\nresult = sr.{function}(\n{body})\n"
-
-
-def _arguments(value: Any) -> dict[str, Any]:
+def arguments_of(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
 
 
 def _encode(value: Any) -> Any:
     if is_dataclass(value) and type(value).__name__ in napari_srhyper.__all__:
-        return {"kind": type(value).__name__} | _arguments(value)
+        return {"kind": type(value).__name__} | arguments_of(value)
     if isinstance(value, np.ndarray | np.generic | range):
         return np.asarray(value).tolist()
     raise InputError(f"A {type(value).__name__} cannot be saved in settings.")
@@ -123,17 +105,31 @@ def _decode(value: Any) -> Any:
 
 def _build(kind: Any, values: dict[str, Any]) -> Any:
     known = {field.name: field.default for field in fields(kind) if field.init}
-    for name, value in values.items():
-        if name not in known:
-            raise InputError(f"{name!r} is not a setting. Use one of {', '.join(known)}.")
-        if isinstance(known[name], bool) != isinstance(value, bool):
-            must = "must" if isinstance(known[name], bool) else "cannot"
-            raise InputError(f"{name} is {json.dumps(value)}, but it {must} be true or false.")
-        if isinstance(known[name], tuple) and not isinstance(value, list):
-            raise InputError(f"{name} is {json.dumps(value)}, but it must be a list.")
+    if unknown := [name for name in values if name not in known]:
+        raise InputError(f"{unknown[0]!r} is not a setting. Use one of {', '.join(known)}.")
     if absent := [name for name in known if known[name] is MISSING and name not in values]:
         raise InputError(f"Its {kind.__name__} needs {' and '.join(absent)}.")
-    return kind(**{name: _decode(value) for name, value in values.items()})
+    return kind(**{name: _typed(kind, name, value) for name, value in values.items()})
+
+
+def _typed(kind: Any, name: str, value: Any) -> Any:
+    """The decoded value, if it has the type that `kind` declares for its field `name`."""
+    from pydantic import ConfigDict, TypeAdapter, ValidationError  # slow to import
+
+    # `Settings` imports these names for type checkers only.
+    hints = get_type_hints(kind, localns={"np": np, "Motion": Motion, "PSF": PSF})
+    hint: Any = str | Sequence[Hashable] if name == "noise_groups" else hints[name]  # any labels do
+    adapter: TypeAdapter[Any] = TypeAdapter(
+        hint, config=ConfigDict(strict=True, arbitrary_types_allowed=True)
+    )
+    try:
+        adapter.validate_python(decoded := _decode(value))
+    except ValidationError as error:
+        wanted = dict.fromkeys(_WANTED.get(e["type"]) for e in error.errors())
+        advice = " or ".join(filter(None, wanted)) or "of another kind"
+        shown = textwrap.shorten(json.dumps(value), _SHOWN_LETTERS)
+        raise InputError(f"{name} is {shown}, but it must be {advice}.") from error
+    return decoded
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -141,17 +137,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"It sets {repeated[0]} twice. Remove one.")
     return dict(pairs)
-
-
-def _source(value: Any) -> str:
-    if is_dataclass(value):
-        inner = ", ".join(f"{name}={_source(item)}" for name, item in _arguments(value).items())
-        return f"sr.{type(value).__name__}({inner})"
-    if isinstance(value, np.ndarray):
-        return f"np.array({_source(value.tolist())})"
-    if isinstance(value, list | tuple | range):
-        inner = ", ".join(map(_source, value))
-        return f"({inner})" if isinstance(value, tuple) and len(value) > 1 else f"[{inner}]"
-    if isinstance(value, float) and not np.isfinite(value):
-        return f"float('{value}')"
-    return repr(value.item() if isinstance(value, np.generic) else value)

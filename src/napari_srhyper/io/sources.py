@@ -177,7 +177,7 @@ def _with_legible_names(stack: Stack) -> Stack:
 
 
 def _with_colours(stack: Stack) -> Stack:
-    """Colour cameras save a cube of three planes for each frame, and few name that axis."""
+    """Take an unnamed axis of three planes in each FITS frame as red, green and blue."""
     if len(stack.axes) != 4 or stack.axes[0] not in "TIQ" or not stack.axes.endswith("QYX"):
         return stack
     if stack.shape[1] != len(COLOURS):

@@ -27,7 +27,7 @@ class AcquisitionPlan:
 
     @property
     def factor(self) -> int:
-        """The smallest that gives two pixels to that period. At 1 there is no detail to gain."""
+        """The smallest factor that samples the optics' cut-off. At 1 there is nothing to gain."""
         undersampling = 2 * self.pixel_size_um / self.finest_period_um
         return min(math.ceil(USEFUL_BAND * undersampling), MAX_FACTOR)
 
@@ -38,7 +38,7 @@ class AcquisitionPlan:
     @property
     def shifts_um(self) -> np.ndarray:
         """`(frame, 2)`: where (dy, dx) the field of view lies, row by row on an even grid."""
-        return np.array(list(np.ndindex(self.factor, self.factor))) * self._step
+        return np.asarray(np.array(list(np.ndindex(self.factor, self.factor))) * self._step)
 
     @property
     def _step(self) -> float:

@@ -74,7 +74,7 @@ def _require_descriptions(tiff: tifffile.TiffFile) -> None:
 
 
 def _require_last_page(tiff: tifffile.TiffFile) -> None:
-    """Each page points to the next, and the last to none."""
+    """Raise if the last page that was found points to another, which is then missing."""
     layout, place = tiff.tiff, tiff.pages.next_page_offset
     require_within(tiff, (place or 0) + layout.offsetsize)
     if place and _number_at(tiff, place, layout.offsetformat):
@@ -85,11 +85,13 @@ def _stated_values(tiff: tifffile.TiffFile) -> int:
     """How many values the description of ImageJ, or of tifffile, promises."""
     page = tiff.pages.first
     if tiff.is_imagej:
-        return (tiff.imagej_metadata or {}).get("images", 1) * page.imagelength * page.imagewidth
+        return int(
+            (tiff.imagej_metadata or {}).get("images", 1) * page.imagelength * page.imagewidth
+        )
     text = page.shaped_description or ""
     return math.prod(json.loads(text)["shape"]) if text.startswith("{") else 0
 
 
 def _number_at(tiff: tifffile.TiffFile, offset: int, kind: str) -> int:
     tiff.filehandle.seek(offset)
-    return struct.unpack(kind, tiff.filehandle.read(struct.calcsize(kind)))[0]
+    return int(struct.unpack(kind, tiff.filehandle.read(struct.calcsize(kind)))[0])

@@ -48,7 +48,7 @@ def is_signed_by_imagej(series: Any) -> bool:
 
 
 def facts(tiff: tifffile.TiffFile) -> list[Facts]:
-    """Those of each OME image, or else of the whole file."""
+    """The calibration and channels of each OME image, or else of the whole file."""
     page, found = tiff.pages.first, ome_xml.facts(tiff.ome_metadata)
     if len(found) == 1:  # a lone image's name is that of its file
         found = [replace(found[0], position_names=())]
@@ -61,7 +61,7 @@ def facts(tiff: tifffile.TiffFile) -> list[Facts]:
 
 
 def _summary(tiff: tifffile.TiffFile) -> dict[str, Any]:
-    return (tiff.micromanager_metadata or {}).get("Summary", {})
+    return dict((tiff.micromanager_metadata or {}).get("Summary", {}))
 
 
 def _with_summary(stated: Facts, summary: dict[str, Any]) -> Facts:
@@ -84,8 +84,10 @@ def _with_summary(stated: Facts, summary: dict[str, Any]) -> Facts:
 
 
 def _z_step(imagej: dict[str, Any]) -> float:
-    """Of an image with a unit of length, ImageJ leaves out a step of exactly 1."""
-    return imagej.get("spacing", int(tidy_unit(imagej.get("zunit", imagej.get("unit"))) in LENGTHS))
+    """The z step, or 0 if unknown. With a unit of length, ImageJ leaves out a step of 1."""
+    has_length = tidy_unit(imagej.get("zunit", imagej.get("unit"))) in LENGTHS
+    step: float = imagej.get("spacing", int(has_length))
+    return step
 
 
 def _imagej(metadata: dict[str, Any], page: Any) -> Facts:

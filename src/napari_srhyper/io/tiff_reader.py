@@ -23,7 +23,7 @@ from napari_srhyper.io.tiff_damage import (
 )
 from napari_srhyper.stacks.stack import Exposure, Stack
 
-#: A compressed page with more values than this is decoded strip by strip, as windows need it.
+#: A compressed page with more values than this is decoded strip by strip, as crops need it.
 WHOLE_PAGE_VALUES = 2**20
 _OPACITY = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 
@@ -85,7 +85,7 @@ def _stacks(tiff: tifffile.TiffFile, every: list[Any], parts: list[Planes]) -> l
 
 
 def _without_opacity(planes: Any, axes: str, page: Any) -> tuple[Planes, str]:
-    """Opacity is not a measurement. Samples that are not the three of RGB are channels."""
+    """The stack without its alpha sample. Samples other than the three of RGB become channels."""
     if (axis := axes.find("S")) < 0:
         return planes, axes
     count = planes.shape[axis] - sum(kind in _OPACITY for kind in page.extrasamples)
@@ -150,8 +150,8 @@ def _locate(page: Any) -> _Page:
 def _read_signed(
     reader: PlaneReader, numbers: Sequence[int], rows: slice, columns: slice
 ) -> Iterator[np.ndarray]:
-    windows = reader(numbers, rows, columns)
-    return (window.astype(np.int32) + tiff_metadata.SIGNED_OFFSET for window in windows)
+    crops = reader(numbers, rows, columns)
+    return (crop.astype(np.int32) + tiff_metadata.SIGNED_OFFSET for crop in crops)
 
 
 def _read_planes(
@@ -171,13 +171,13 @@ def _read_planes(
                 if page.offset is not None:
                     # A map per plane, soon dropped, so that pages of the file do not pile up.
                     start = page.offset + inside * math.prod(image) * stored.itemsize
-                    window = np.memmap(page.path, stored, "r", start, image)[rows, columns]
+                    crop = np.memmap(page.path, stored, "r", start, image)[rows, columns]
                 else:
                     if page.path not in opened:
                         opened[page.path] = tifffile.TiffFile(page.path)
                     found = opened[page.path].pages.get(page.index)
-                    window = _decode(found, inside, image, rows, columns)
-            yield window
+                    crop = _decode(found, inside, image, rows, columns)
+            yield crop
     finally:
         for tiff in opened.values():
             tiff.close()
@@ -189,12 +189,12 @@ def _decode(page: Any, inside: int, image: tuple[int, ...], rows: slice, columns
     is_whole = (rows.stop - rows.start, columns.stop - columns.start) == image[:2]
     if is_whole or page.size <= WHOLE_PAGE_VALUES or page.imagedepth > 1:
         return page.asarray()[key]
-    window = _segments(page, inside, rows, columns)
-    return window if len(image) == 3 else window[..., 0]
+    crop = _segments(page, inside, rows, columns)
+    return crop if len(image) == 3 else crop[..., 0]
 
 
 def _segments(page: Any, plane: int, rows: slice, columns: slice) -> np.ndarray:
-    """`(y, x, sample)`: a window of a page, from only the strips or tiles that it touches."""
+    """`(y, x, sample)`: a crop of a page, from only the strips or tiles that it touches."""
     height = page.tilelength or min(page.rowsperstrip, page.imagelength)
     width = page.tilewidth or page.imagewidth
     down, across = math.ceil(page.imagelength / height), math.ceil(page.imagewidth / width)
@@ -209,5 +209,5 @@ def _segments(page: Any, plane: int, rows: slice, columns: slice) -> np.ndarray:
             (values,) = page.decode(file.read(size), index, jpegtables=page.jpegtables)[0]
             corner = block[(y - ys[0]) * height :, (x - xs[0]) * width :]
             corner[: values.shape[0], : values.shape[1]] = values
-    window = block[rows.start % height :, columns.start % width :]
-    return window[: rows.stop - rows.start, : columns.stop - columns.start]
+    crop = block[rows.start % height :, columns.start % width :]
+    return crop[: rows.stop - rows.start, : columns.stop - columns.start]

@@ -1,13 +1,15 @@
 """The units of length, angle and time that files use, spelled as both pint and FITS read them."""
 
-import math
+from functools import cache
+from typing import Any
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.stacks.stack import NO_UNIT
 
-LENGTHS = {"angstrom": 1e-10, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
-ANGLES = {"mas": 1e-3, "arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0, "rad": 648000 / math.pi}
-TIMES = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+LENGTHS = frozenset({"angstrom", "nm", "um", "mm", "cm", "m"})
+ANGLES = frozenset({"mas", "arcsec", "arcmin", "deg", "rad"})
+TIMES = frozenset({"us", "ms", "s", "min", "h", "d"})
+#: A list, since a units library would take words of a table's heading, such as "in", for units.
 _SPELLINGS = {
     "um": ("µm", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"),
     "nm": ("nanometer", "nanometre"),
@@ -41,7 +43,14 @@ def tidy_unit(text: object) -> str:
 
 
 def convert(value: float, unit: str, wanted: str) -> float:
-    for sizes in (LENGTHS, ANGLES, TIMES):
-        if unit in sizes and wanted in sizes:
-            return value * sizes[unit] / sizes[wanted]
-    raise InputError(f"{unit} cannot be converted to {wanted}.")
+    if not any({unit, wanted} <= kind for kind in (LENGTHS, ANGLES, TIMES)):
+        raise InputError(f"{unit} cannot be converted to {wanted}.")
+    return float(value if unit == wanted else _registry().convert(value, unit, wanted))
+
+
+@cache
+def _registry() -> Any:
+    """Our own, since pint's shared one is not safe to load from several threads."""
+    import pint  # slow to import
+
+    return pint.UnitRegistry()

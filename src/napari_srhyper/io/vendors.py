@@ -114,7 +114,7 @@ def _with_lif_facts(scene: Scene, xml: Any, names: Sequence[str]) -> Scene:
 
 
 def zarr_scenes(path: Path, reader_class: Any) -> list[Scene]:
-    """bioio reads one image, so those of a plate or a collection are found here."""
+    """The images of an OME-Zarr plate or collection, of which bioio reads only one."""
     import zarr
 
     return list(_images_under(zarr.open_group(path, mode="r"), path))

@@ -87,12 +87,14 @@ def _values(frame: Any, is_grey: bool) -> np.ndarray:
     """(y, x) or (y, x, 3), on the full range of 8 bits, or of 16 if the video has more than 8."""
     kind = frame.format
     if kind.is_bayer:
-        return frame.to_ndarray()
+        return np.asarray(frame.to_ndarray())
     is_deep = max(component.bits for component in kind.components) > 8
     if is_grey and not (kind.is_rgb or kind.has_palette):
-        return frame.to_ndarray(format="gray16le" if is_deep else "gray", dst_color_range="JPEG")
+        return np.asarray(
+            frame.to_ndarray(format="gray16le" if is_deep else "gray", dst_color_range="JPEG")
+        )
     colours = frame.to_ndarray(format="rgb48le" if is_deep else "rgb24")
-    return colours[..., 1] if is_grey else colours
+    return np.asarray(colours[..., 1] if is_grey else colours)
 
 
 def _is_grey(frame: Any) -> bool:

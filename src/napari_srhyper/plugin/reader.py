@@ -12,7 +12,7 @@ from napari_srhyper.io.positions import alike_sets
 from napari_srhyper.io.read import Reading
 from napari_srhyper.io.sources import open_series
 from napari_srhyper.io.units import LENGTHS
-from napari_srhyper.plugin.contrast import contrast_of, look_of  # noqa: F401
+from napari_srhyper.plugin.contrast import look_of
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of, names_of, wavelengths_of
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Stack

@@ -43,6 +43,6 @@ def _write(path: str, layers: list[FullLayerData]) -> list[str]:
 
 
 def _reconstruction(data: Any, state: dict[str, Any]) -> Part | None:
-    """Layers that were derived from a reconstruction inherit its metadata, but not its array."""
+    """The reconstruction that a layer shows. None for a copy, which only inherits the metadata."""
     part = state.get("metadata", {}).get(PART)
     return part if part and part.kind == RECONSTRUCTION and part.data is data else None

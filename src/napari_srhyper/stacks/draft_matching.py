@@ -77,9 +77,9 @@ def _refined(draft: Draft, guide: Draft, rough: Motion, turning: bool) -> Motion
         return np.asarray(ndimage.map_coordinates(image, places.T, float, prefilter=False))
 
     def misfit(values: np.ndarray) -> np.ndarray:
-        return (
-            values[0] * sampled(guide.smooth, motion(values).to_grid(points)[0]) + values[1] - own
-        )
+        gain, offset = values[:2].tolist()
+        seen = sampled(guide.smooth, motion(values).to_grid(points)[0])
+        return np.asarray(gain * seen + offset - own)
 
     own, terms = sampled(draft.smooth, points), rough.with_terms(3).coefficients[0]
     zoom, turn = (terms[0, 1] + terms[1, 2]) / 2, (terms[1, 1] - terms[0, 2]) / 2

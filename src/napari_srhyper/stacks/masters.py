@@ -140,14 +140,14 @@ def _levels(series: list[_Series], darks: list[np.ndarray]) -> np.ndarray:
         raise InputError(
             f"{series[0].source.name}: A flat holds no light. Remove it, or check its dark."
         )
-    return np.mean(medians, axis=0)
+    return np.asarray(np.mean(medians, axis=0))
 
 
 def _combined(series: _Series, dark: np.ndarray, levels: Any = 1) -> np.ndarray:
     """The sigma-clipped mean of `(exposure - dark) / levels`."""
     indices, shape, y = series.indices, series.shape, series.y_axis
     if len(indices) == 1:
-        return ((series.exposure(indices[0]) - dark)[None] / levels)[0]
+        return np.asarray(((series.exposure(indices[0]) - dark)[None] / levels)[0])
     from astropy.stats import sigma_clip  # slow to import
 
     master = np.empty(shape, np.float32)

@@ -1,5 +1,6 @@
 """Which settings each part of a stack gets, and which plane's motion the others share."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -73,6 +74,22 @@ def follows_drift(settings: Settings) -> bool:
 
 def finds_motion(settings: Settings) -> bool:
     return settings.shifts is None or settings.refine
+
+
+def leaders_of(layout: Layout) -> dict[Index, Index]:
+    """For each plane, the one whose motion it takes, which may be itself."""
+    groups = defaultdict(list)
+    for index in np.ndindex(layout.shape):
+        groups[layout.motion_group(index)].append(index)
+    leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    if layout.is_steady:  # only images of one channel and plane can be registered to each other
+        votes: dict[Index, Counter[Index]] = defaultdict(Counter)
+        for leader in leaders.values():
+            votes[layout.grid_group(leader)][layout.in_window(leader, 0)] += 1
+        for key, leader in leaders.items():
+            ((usual, _),) = votes[layout.grid_group(leader)].most_common(1)
+            leaders[key] = layout.in_window(usual, layout.frames(leader).start // layout.step)
+    return {index: leaders[key] for key, group in groups.items() for index in group}
 
 
 def clearest(layout: Layout, group: Sequence[Index]) -> Index:

@@ -36,6 +36,8 @@ class StackResult:
     wcs: WCS | None = None
     #: Sentences on the run as a whole. `notes` adds those of the source and the planes.
     run_notes: tuple[str, ...] = ()
+    #: On a chosen grid: an output pixel's height and width, in the source's unit.
+    chosen_pixel: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, result: Result) -> StackResult:
@@ -75,15 +77,19 @@ class StackResult:
     def scale(self) -> tuple[float, ...]:
         """The step along each axis, in `units`."""
         scale, y = np.array(self.source.scale, float), self.source.y_axis
-        scale[y : y + 2] /= self.settings.factor
-        scale[self.layout.frame_axis] *= self.layout.length
+        scale[y : y + 2] = self.chosen_pixel or scale[y : y + 2] / self.settings.factor
+        scale[self.layout.frame_axis] *= self.layout.step
         return tuple(scale[self.layout.output_axes].tolist())
 
     @property
     def translate(self) -> tuple[float, ...]:
-        """Where the first output pixel's centre lies from the source's, in `units`."""
+        """Where the first output pixel's centre lies from the source's, in `units`.
+
+        It is zero on a chosen grid, which only `wcs` relates to the source.
+        """
         offset, y = np.zeros(len(self.source.axes)), self.source.y_axis
-        offset[y : y + 2] = np.add(self.origin, (1 / self.settings.factor - 1) / 2)
+        if self.chosen_pixel is None:
+            offset[y : y + 2] = np.add(self.origin, (1 / self.settings.factor - 1) / 2)
         return tuple((offset * self.source.scale)[self.layout.output_axes].tolist())
 
     @property
@@ -99,6 +105,9 @@ class StackResult:
     @cached_property
     def grid_shape(self) -> tuple[int, int]:
         """The output's height and width."""
+        if self.wcs is not None and self.wcs.array_shape is not None:
+            height, width = self.wcs.array_shape
+            return height, width
         ends = [self._start(plane) + plane.image.shape for plane in self.planes.values()]
         height, width = np.max(ends, axis=0).tolist()
         return height, width
@@ -133,6 +142,8 @@ class StackResult:
         after = self.grid_shape - before - image.shape
         widths = np.transpose([before, after]).tolist()
         image = image if isinstance(image, np.ndarray) else da.asarray(image)
+        if after.min() < 0:  # a chosen grid need not end with a whole input-sized cell
+            return image[: self.grid_shape[0], : self.grid_shape[1]]
         return np.pad(image, widths, "constant" if name == "coverage" else "edge")
 
     def _start(self, plane: Result) -> np.ndarray:
@@ -172,7 +183,8 @@ class StackResult:
         index = self.clearest if index is None else index
         plane, source = self.planes[index], self.source
         known = source.unit != NO_UNIT
-        sentence = plane.summary(source.pixel_size[1], source.unit) if known else plane.summary()
+        cell = self.scale[self.axes.rindex("X")] * self.settings.factor
+        sentence = plane.summary(cell, source.unit) if known else plane.summary()
         return f"{self.layout.describe(index)}: {sentence}" if len(self.planes) > 1 else sentence
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from astropy.wcs import WCS
+from astropy.wcs.utils import proj_plane_pixel_area, proj_plane_pixel_scales
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
@@ -56,14 +57,19 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
     placed = [exposures[k if has_own and k in kept else anchor] for k in range(len(exposures))]
     motion = motion_onto(cells, placed, stack.frame_shape)
     # One header copied to every frame says nothing of motion.
-    if has_own and abs(motion.coefficients - motion.coefficients[anchor]).max() < NEGLIGIBLE_PIXELS:
-        if detectors > 1:
-            raise InputError(
-                f"{stack.name}: All its detectors have the same WCS, so they cannot be "
-                "placed. Choose one with the extension option, such as 1 or SCI,2."
-            )
-        if not is_chosen:
-            return SkyStart(layout, settings)
+    moves = abs(motion.coefficients - motion.coefficients[anchor]).max() > NEGLIGIBLE_PIXELS
+    if has_own and not moves and detectors > 1:
+        raise InputError(
+            f"{stack.name}: All its detectors have the same WCS, so they cannot be "
+            "placed. Choose one with the extension option, such as 1 or SCI,2."
+        )
+    if not (moves or is_chosen):
+        return SkyStart(layout, settings)
+    groups = set(map(layout.grid_group, np.ndindex(layout.shape)))
+    if is_chosen and len(groups) > 1 and ("R" in stack.axes or not moves):
+        raise _not_choosable(
+            stack, "a WCS for each position, and for each window of a movie that is not steadied"
+        )
     layout = with_pixel_areas(layout, cells, placed, anchor)
     if settings.shifts is not None:
         given = _given_motion(layout, settings)
@@ -81,18 +87,19 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
 
 
 def _require_choosable(layout: Layout, settings: Settings, anchor: int) -> None:
-    name = layout.stack.name
     if not layout.exposures or layout.exposures[anchor].wcs is None:
         problem = "the WCS of the reference frame, which has none or ignores it"
     elif settings.method == "published":
         problem = "a method that can turn the frames, which the published one cannot"
-    elif len(set(map(layout.grid_group, np.ndindex(layout.shape)))) > 1 and not (
-        len(layout.stack.exposures) > 1 and "R" not in layout.stack.axes
-    ):
-        problem = "a WCS for each position, and for each window of a movie that is not steadied"
     else:
         return
-    raise InputError(f"{name}: A chosen grid needs {problem}. Keep the reference frame's grid.")
+    raise _not_choosable(layout.stack, problem)
+
+
+def _not_choosable(stack: Stack, problem: str) -> InputError:
+    return InputError(
+        f"{stack.name}: A chosen grid needs {problem}. Keep the reference frame's grid."
+    )
 
 
 def _given_motion(layout: Layout, settings: Settings) -> Motion:
@@ -106,12 +113,22 @@ def _given_motion(layout: Layout, settings: Settings) -> Motion:
 
 def on_sky(result: StackResult, cells: WCS | None, source: Stack) -> StackResult:
     """`result` with its WCS, and with its `source` as given, so that a rerun starts afresh."""
+    wcs = _wcs_of(result, cells)
     return replace(
         result,
-        wcs=_wcs_of(result, cells),
+        wcs=wcs,
+        chosen_pixel=None if source.grid is None else _pixel_size(wcs, source),
         layout=replace(result.layout, stack=source),
         run_notes=result.source.notes[len(source.notes) :],
     )
+
+
+def _pixel_size(wcs: WCS, source: Stack) -> tuple[float, float]:
+    """Height and width in the source's unit, which its pixel size relates to the sky."""
+    own = next(exposure.wcs for exposure in source.exposures if exposure.wcs is not None)
+    per_degree = np.sqrt(np.prod(source.pixel_size) / proj_plane_pixel_area(own))
+    width, height = (proj_plane_pixel_scales(wcs) * per_degree).tolist()
+    return height, width
 
 
 def _wcs_of(result: StackResult, cells: WCS | None) -> WCS | None:

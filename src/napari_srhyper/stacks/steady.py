@@ -1,18 +1,57 @@
 """One grid for a whole movie: drafts of its images are registered to one another."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.settings import Area, Settings
+from napari_srhyper.pipeline.tasks import Steps, run_task, within
 from napari_srhyper.stacks.draft_matching import Draft, match
+from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.motion import drafting, follows_drift
+from napari_srhyper.stacks.planes import run_planes
 
 #: In input pixels. Where the key image and the previous one place an image further apart than
 #: this, the scene has changed too much since the key image for that to be trusted.
 AGREEMENT = 0.1
 #: A key image serves until the scene has drifted by this share of the field.
 FARTHEST = 0.25
+#: Windows whose drafts are in memory together.
+DRAFTS_AT_ONCE = 16
+
+
+def steadied(
+    layout: Layout, jobs: dict[Index, Settings]
+) -> Steps[tuple[dict[Index, Settings], list[Index]]]:
+    """`jobs`, each starting on its movie's grid, and those that no match put there."""
+    indices, placed, unmatched = sorted(jobs, key=layout.grid_group), {}, []
+    for first in range(0, len(indices), DRAFTS_AT_ONCE):
+        part = {
+            i: _with_area(drafting(jobs[i]), layout)
+            for i in indices[first : first + DRAFTS_AT_ONCE]
+        }
+        span = first / len(indices), (first + len(part)) / len(indices)
+        drafts = yield from within(run_planes(layout, part, None), span)
+        for index in part:
+            settings = jobs[index]
+            if layout.frames(index).start == 0:
+                turning = settings.rotation and settings.method != "published"
+                steadier = Steadier(turning, drifts=not follows_drift(settings))
+            place = partial(steadier.place, drafts[index])
+            motion, is_matched = yield from run_task(place, layout.describe(index), span[1])
+            placed[index] = replace(_with_area(settings, layout), shifts=motion, refine=True)
+            unmatched += [] if is_matched else [index]
+    return placed, unmatched
+
+
+def _with_area(settings: Settings, layout: Layout) -> Settings:
+    """The reference extent as an `Area`, which a window may drift off without being refused."""
+    if settings.extent != "reference" or settings.method == "published":
+        return settings
+    return replace(settings, extent=Area((0, 0), layout.stack.frame_shape))
 
 
 @dataclass(frozen=True)

@@ -107,4 +107,4 @@ def _unknown(name: str) -> u.UnitBase:
 
 
 def _is_unknown(unit: u.UnitBase) -> bool:
-    return unit.__doc__ == _UNKNOWN
+    return bool(unit.__doc__ == _UNKNOWN)

@@ -10,7 +10,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io.batch_records import DONE, SUMMARY, BatchRow
 from napari_srhyper.io.files import is_folder
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, button, column
-from napari_srhyper.plugin.dock.inputs import Inputs
+from napari_srhyper.plugin.dock.request_form import RequestForm
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.metadata import OPENED
 
@@ -27,7 +27,7 @@ class BatchPanel(QWidget):
     #: With the batch's steps, and what to call with their value.
     wanted = Signal(object, object)
 
-    def __init__(self, inputs: Inputs, status: Status) -> None:
+    def __init__(self, inputs: RequestForm, status: Status) -> None:
         super().__init__()
         self._inputs, self._status = inputs, status
         form = Form()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, FileEdit, LineEdit
@@ -21,6 +21,8 @@ from qtpy.QtWidgets import (
 )
 
 from napari_srhyper.errors import InputError
+
+Box = TypeVar("Box", QHBoxLayout, QVBoxLayout)
 
 
 def _always() -> bool:
@@ -208,7 +210,7 @@ def column(*parts: Any, on: QWidget | None = None, margin: int = 0) -> QWidget:
     return holder
 
 
-def _filled(layout: Any, parts: Iterable[Any]) -> Any:
+def _filled(layout: Box, parts: Iterable[Any]) -> Box:
     layout.setSpacing(5)
     for part in parts:
         if isinstance(part, QLayout):

@@ -91,7 +91,7 @@ class LayersPanel(Form):
             box.changed.connect(lambda shown, kind=kind: self.toggled.emit(kind, shown))
 
     def offer_baselines(self, offered: bool) -> None:
-        """Only a run of several channels comes without them."""
+        """Show the boxes for the baseline images, which a run of several channels does not add."""
         self._offers_baselines = offered
         self.refresh()
 

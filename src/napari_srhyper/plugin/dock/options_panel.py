@@ -7,7 +7,7 @@ from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_s
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.plugin.dock.controls import Tabs, button, column, row
 from napari_srhyper.plugin.dock.dialogs import file_to_open, file_to_save
-from napari_srhyper.plugin.dock.inputs import Inputs
+from napari_srhyper.plugin.dock.request_form import RequestForm
 from napari_srhyper.plugin.dock.status import Status
 
 
@@ -15,7 +15,7 @@ class OptionsPanel(QWidget):
     #: With a title that counts the changed fields, so that none acts unseen behind the fold.
     described = Signal(str)
 
-    def __init__(self, inputs: Inputs, status: Status) -> None:
+    def __init__(self, inputs: RequestForm, status: Status) -> None:
         super().__init__()
         self._inputs, self._status = inputs, status
         titles = "Frames", "Motion", "Faults", "Model", "Output"

@@ -16,7 +16,7 @@ BLUE, ORANGE, GREEN, PINK, GREY = "#3b9ddb", "#e08a00", "#00a77a", "#cc79a7", "#
 AXES = ("left", "bottom")
 
 
-class Plot(pg.PlotWidget):
+class Plot(pg.PlotWidget):  # type: ignore[misc]  # pyqtgraph has no types
     """One small plot that follows the viewer's theme."""
 
     def __init__(self, viewer: ViewerModel) -> None:

@@ -9,7 +9,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_srhyper.plugin.dock.controls import button, column, row
-from napari_srhyper.plugin.dock.inputs import Inputs
+from napari_srhyper.plugin.dock.request_form import RequestForm
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers.drawing import start_drawing
 from napari_srhyper.plugin.layers.preview import (
@@ -24,7 +24,7 @@ class PreviewPanel(QWidget):
     #: With the `Region` to reconstruct.
     wanted = Signal(object)
 
-    def __init__(self, viewer: ViewerModel, inputs: Inputs, status: Status) -> None:
+    def __init__(self, viewer: ViewerModel, inputs: RequestForm, status: Status) -> None:
         super().__init__()
         self._viewer, self._inputs = viewer, inputs
         tip = f"Try the settings on the middle of the view, at most {VIEW_SIDE} pixels a side"

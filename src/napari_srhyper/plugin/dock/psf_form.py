@@ -87,7 +87,7 @@ class PsfForm(Form):
         self.refresh()
 
     def set_frames(self, frames: Stack | None) -> None:
-        """Take the pixel size from the frames. That of other frames must not linger."""
+        """Fill in the frames' pixel size, or clear the field if they state none."""
         self._frames = frames
         unit = tidy_unit(frames.unit) if frames else NO_UNIT
         for field, units, wanted in (

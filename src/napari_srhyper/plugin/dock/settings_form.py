@@ -7,9 +7,9 @@ from typing import Any
 
 from magicgui.widgets import SpinBox
 
+from napari_srhyper.io import frame_numbers
 from napari_srhyper.model.psf import GaussianPSF
 from napari_srhyper.pipeline.settings import MAX_FACTOR, Settings
-from napari_srhyper.plugin.dock import frame_numbers
 from napari_srhyper.plugin.dock.controls import Form, Number
 from napari_srhyper.plugin.dock.option_forms import (
     FaultsForm,

@@ -15,10 +15,10 @@ from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
 from napari_srhyper.pipeline.tasks import Progress, Steps, run_task
 from napari_srhyper.plugin.dock.batch_panel import BatchPanel
 from napari_srhyper.plugin.dock.controls import Fold, button, column, row
-from napari_srhyper.plugin.dock.inputs import Inputs
 from napari_srhyper.plugin.dock.job import Job
 from napari_srhyper.plugin.dock.options_panel import OptionsPanel
 from napari_srhyper.plugin.dock.preview_panel import PreviewPanel
+from napari_srhyper.plugin.dock.request_form import RequestForm
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.in_view import at_position_in_view
@@ -40,7 +40,7 @@ class SuperResolutionWidget(QScrollArea):
         self._on_success: Callable[[Any], None]
         self._is_publishing = False
 
-        self.inputs = Inputs(viewer)
+        self.inputs = RequestForm(viewer)
         self.status = Status()
         tip = "Estimate the motion, noise and smoothness, and compute the image"
         self.reconstruct = button("Reconstruct", tip, self.status.guard(self._reconstruct))

@@ -18,7 +18,7 @@ _RAMP_TOLERANCE = 0.01
 
 
 def channel_groups(images: Sequence[Image]) -> list[list[Image]]:
-    """Stacks of one shape may be unrelated, so only those that a reader split are grouped.
+    """The sets of layers that a reader split from one image. Equal shapes are not enough.
 
     Other readers give the channels of an image one source and a colour each. A colour that comes
     again starts the next position or scene.

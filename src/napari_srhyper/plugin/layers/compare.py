@@ -180,13 +180,13 @@ class Split(Comparison):
 
     @property
     def cover(self) -> Image:
-        """The one that draws the divider."""
+        """The layer whose edge is the divider."""
         return self.covers[-1]
 
     @property
     def columns(self) -> int:
         """How many of the left layer's columns are shown."""
-        return self.cover.data.shape[self.cover.ndim - 1]
+        return int(self.cover.data.shape[self.cover.ndim - 1])
 
     def move_to(self, position: Sequence[float]) -> None:
         """Put the divider through a point on the canvas."""
@@ -195,7 +195,7 @@ class Split(Comparison):
             cover.data = full_resolution(left)[*[slice(None)] * (left.ndim - 1), :columns]
 
     def _column_at(self, position: Sequence[float]) -> float:
-        return in_pixels(position[-2:], self._left[0], self.viewer)[1] + 0.5
+        return float(in_pixels(position[-2:], self._left[0], self.viewer)[1] + 0.5)
 
     def _drag(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
         camera = viewer.scene.camera

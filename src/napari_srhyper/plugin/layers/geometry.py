@@ -38,7 +38,7 @@ def trailing(matrix: np.ndarray, ndim: int) -> np.ndarray:
 
 
 def apply(matrix: np.ndarray, points: Any) -> np.ndarray:
-    return np.asarray(points, float) @ matrix[:-1, :-1].T + matrix[:-1, -1]
+    return np.asarray(np.asarray(points, float) @ matrix[:-1, :-1].T + matrix[:-1, -1])
 
 
 def in_pixels(points: Any, layer: Layer, viewer: ViewerModel) -> np.ndarray:
@@ -57,15 +57,15 @@ def view_corners(viewer: ViewerModel) -> np.ndarray:
     """The canvas (y, x) of the four corners of what is in view."""
     camera = viewer.scene.camera
     half = np.array(viewer.canvas.viewbox_size(viewer.layers)) / camera.zoom / 2
-    return camera.center[-2:] + half * list(itertools.product((-1, 1), repeat=2))
+    return np.asarray(camera.center[-2:] + half * list(itertools.product((-1, 1), repeat=2)))
 
 
 def painted(labels: Any, to_labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The pixels of a grid that are painted in `labels`, which may be finer or coarser."""
-    marked = np.asarray(labels) != 0
+    marked: np.ndarray = np.asarray(labels) != 0
     if marked.shape == shape and np.allclose(to_labels, np.eye(len(to_labels))):
         return marked
-    mask = ndimage.affine_transform(
+    mask: np.ndarray = ndimage.affine_transform(
         marked, to_labels, output_shape=shape, order=0, mode="grid-constant"
     )
     # A fine stroke may pass between the pixel centres that were just sampled.

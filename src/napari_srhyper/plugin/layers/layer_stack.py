@@ -61,7 +61,7 @@ def stack_loader(source: Source) -> Callable[[], Stack]:
         return partial(_read_as, paths, stack)
     arrays = [full_resolution(layer) for layer in source.layers]
     if source.layers[0].rgb:  # without the alpha channel
-        arrays = [_sliceable(array)[..., :3] for array in arrays]
+        arrays = [_unread(array)[..., :3] for array in arrays]
     return partial(_filled, _with_file_facts(stack, source), arrays)
 
 
@@ -98,7 +98,7 @@ def _common_shape(layers: Sequence[Image]) -> tuple[int, ...]:
                 f"{layer.name!r} and {first.name!r} differ in scale. "
                 "Select only layers of one pixel size."
             )
-    return shape
+    return tuple(shape)
 
 
 def _with_file_facts(stack: Stack, source: Source) -> Stack:
@@ -157,7 +157,7 @@ def _with_channel_facts(stack: Stack, source: Source) -> Stack:
 
 
 def _read_as(paths: list[str], shown: Stack) -> Stack:
-    """`read` checks that the files match, and joins their masks, errors and sky positions."""
+    """The files with their masks, errors and WCS, at the scale that the layers show."""
     stack = read(paths)
     count = len(shown.axes) - 1
     scale, units = stack.scale[:-count] + shown.scale[1:], stack.units[:-count] + shown.units[1:]
@@ -166,7 +166,7 @@ def _read_as(paths: list[str], shown: Stack) -> Stack:
 
 def _filled(stack: Stack, arrays: list[Any]) -> Stack:
     if len(arrays) == 1:
-        return replace(stack, data=_sliceable(arrays[0]))
+        return replace(stack, data=_unread(arrays[0]))
     axis = stack.y_axis - 1
     # Frames are small enough to copy. Whole channels, and whatever is lazy, are left in place.
     if axis == 0 and all(isinstance(array, np.ndarray) for array in arrays):
@@ -176,8 +176,8 @@ def _filled(stack: Stack, arrays: list[Any]) -> Stack:
     return replace(stack, data=da.stack([_lazy(array) for array in arrays], axis))
 
 
-def _sliceable(array: Any) -> Any:
-    """Slicing a zarr or HDF5 array would read it."""
+def _unread(array: Any) -> Any:
+    """An array whose slices read nothing. Those of a layer's other array-likes might."""
     return array if isinstance(array, np.ndarray) else _lazy(array)
 
 

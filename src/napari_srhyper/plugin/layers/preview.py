@@ -53,7 +53,7 @@ def _bounds(corners: np.ndarray, layer: Image, viewer: ViewerModel, what: str) -
             f"The {what} covers {high[0] - low[0]} x {high[1] - low[1]} pixels of the frames. "
             f"Make it cover at least {SMALLEST_SIDE} x {SMALLEST_SIDE}."
         )
-    return bounds
+    return np.asarray(bounds)
 
 
 def _region(low: np.ndarray, high: np.ndarray, layer: Image, viewer: ViewerModel) -> Region:
@@ -118,7 +118,7 @@ def cropped(
 
 
 def _on_crop(shifts: Any, stack: Stack, part: Stack, region: Region) -> Any:
-    """A motion that rotates depends on where the frame's corner is. Plain shifts do not."""
+    """The `shifts` setting for the cropped frames. Only plain shifts stay as they are."""
     if isinstance(shifts, np.ndarray) and shifts.ndim == 3:
         shifts = Motion.from_matrices(shifts, stack.frame_shape)
     if not isinstance(shifts, Motion):

@@ -17,7 +17,7 @@ from napari_srhyper.plugin.metadata import PART
 
 
 def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -> None:
-    """It replaces the run that it repeats `again`, or else the last of the same source.
+    """Add a run's layers, in place of those of `again`, or else of the source's last run.
 
     A preview only replaces a preview, and a full run clears the previews away.
     """
@@ -48,7 +48,7 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
 
 
 def rivals_of(run: Run, viewer: ViewerModel) -> list[Run]:
-    """The full runs of its source if it is one, and the previews if it is one of those."""
+    """The runs in the viewer of the same source and kind: full runs, or previews."""
     is_full = run.request.region is None
     return [r for r in _of_its_source(run, viewer) if (r.request.region is None) == is_full]
 
@@ -58,7 +58,7 @@ def _of_its_source(run: Run, viewer: ViewerModel) -> list[Run]:
 
 
 def _point_out(preview: Layer, viewer: ViewerModel) -> None:
-    """Outline it, and zoom in if it would be a speck."""
+    """Outline a preview, and zoom in on it if it is small in the view."""
     preview.bounding_box.update(OUTLINE)
     shape = np.array(preview.data.shape[preview.ndim - 2 : preview.ndim])
     start, end = apply(trailing(to_canvas(preview, viewer), 2), [(0, 0), shape])

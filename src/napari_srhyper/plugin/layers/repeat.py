@@ -6,7 +6,7 @@ from typing import Any
 
 from napari.components import ViewerModel
 
-from napari_srhyper.io.settings_file import python_call
+from napari_srhyper.io.python_call import python_call
 from napari_srhyper.model.sampled_psf import SampledPSF
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.request import Run

@@ -8,9 +8,10 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points
 
+from napari_srhyper.pipeline.result import Result
+from napari_srhyper.plugin.contrast import contrast_of
 from napari_srhyper.plugin.layers.request import Origin, Run
 from napari_srhyper.plugin.metadata import PART
-from napari_srhyper.plugin.reader import contrast_of
 
 RECONSTRUCTION, HOLD, G_SUM = "reconstruction", "zero-order hold", "g-sum"
 UNCERTAINTY, COVERAGE, RESIDUALS, REJECTED = (
@@ -35,7 +36,7 @@ class Part:
 
 
 def part_of(layer: Layer | None) -> Part | None:
-    """Copies and crops inherit a layer's metadata, but they are the user's, not the run's."""
+    """The part of a run that a layer shows. None for a copy, which only inherits the metadata."""
     part = layer.metadata.get(PART) if layer else None
     return part if part and layer and part.data is layer.data else None
 
@@ -121,7 +122,7 @@ def _rejected(run: Run) -> np.ndarray:
         points = np.tile(run.corner(index), (len(plane.rejected), 1))
         points[:, [layout.frame_axis, y, y + 1]] += plane.rejected
         found.append(points)
-    return np.concatenate(found)
+    return np.unique(np.concatenate(found), axis=0)  # windows may overlap
 
 
 def _placement(run: Run, kind: str, origin: Origin, kept: list[int]) -> dict[str, Any]:
@@ -133,11 +134,15 @@ def _placement(run: Run, kind: str, origin: Origin, kept: list[int]) -> dict[str
         step[y : y + 2] = fine
         # A g-sum sample stands for the whole input-sized box that starts at it.
         start[y : y + 2] += np.add(result.origin, 0 if kind == G_SUM else (fine - 1) / 2)
-        step[layout.frame_axis] = layout.length
+        step[layout.frame_axis] = layout.step
         is_slab = layout.frame_axis in kept
         start[layout.frame_axis] += (layout.length - 1) / 2 if is_slab else result.first.reference
     to_stack = np.diag([*step, 1.0])
     to_stack[:-1, -1] = start
+    if result.source.grid is not None and kind not in (RESIDUALS, REJECTED):
+        to_frame = np.eye(count + 1)
+        to_frame[np.ix_([y, y + 1], [y, y + 1, -1])] = _cells_to_frame(result.first)
+        to_stack = to_frame @ to_stack
 
     own = [axis for axis in range(y + 2) if axis != run.channel_axis][-len(origin.units) :]
     to_world = np.eye(count + 1)
@@ -156,6 +161,13 @@ def _placement(run: Run, kind: str, origin: Origin, kept: list[int]) -> dict[str
         "units": [units.get(axis, "pixel") for axis in kept],
         "axis_labels": [labels.get(axis, "frame") for axis in kept],
     }
+
+
+def _cells_to_frame(plane: Result) -> np.ndarray:
+    """The 2 x 3 affine map from a chosen grid's cells to the reference frame, at its middle."""
+    back = np.linalg.inv(plane.motion.linear[plane.reference])
+    middle = (np.array(plane.motion.shape) - 1) / 2
+    return np.column_stack([back, middle - back @ (middle + plane.shifts[plane.reference])])
 
 
 def _look(kind: str, data: Any, origin: Origin, channel: int, run: Run) -> dict[str, Any]:

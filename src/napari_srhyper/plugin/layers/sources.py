@@ -30,10 +30,10 @@ class Source:
     @property
     def name(self) -> str:
         more = len(self.layers) - 1
-        return self.layers[0].name + (f" and {more} more" if more else "")
+        return str(self.layers[0].name) + (f" and {more} more" if more else "")
 
     def among(self, present: Container[Layer], set_aside: Container[Layer]) -> "Source | None":
-        """What is left of it when layers have been removed, or set aside from being frames."""
+        """This source without the layers that were removed, or chosen as a dark, flat or PSF."""
         left = [layer for layer in self.layers if layer in present]
         left = [layer for layer in left if not (self.is_frames and layer in set_aside)]
         return Source(tuple(left)) if left else None

@@ -14,15 +14,10 @@ from napari_srhyper.plugin.dock.controls import Choice, Form
 from napari_srhyper.plugin.dock.option_forms import NO_WCS
 from napari_srhyper.plugin.dock.psf_form import LAYER
 from napari_srhyper.plugin.dock.settings_form import SettingsForm
+from napari_srhyper.plugin.layers.edits import Edit, companion_edits, mask_bits_edit, mask_edit
 from napari_srhyper.plugin.layers.layer_stack import files_of, outline
 from napari_srhyper.plugin.layers.preview import Region
-from napari_srhyper.plugin.layers.request import (
-    Edit,
-    Request,
-    companion_edits,
-    mask_bits_edit,
-    mask_edit,
-)
+from napari_srhyper.plugin.layers.request import Request
 from napari_srhyper.plugin.layers.sources import (
     Source,
     likeliest,
@@ -36,7 +31,7 @@ from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine")
 
 
-class Inputs(Form):
+class RequestForm(Form):
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = viewer
@@ -101,11 +96,12 @@ class Inputs(Form):
         return SavedSettings(self.settings.get(for_any_file), axis, window)
 
     def chosen(self) -> Source:
-        if self.source.value is None:
+        source: Source | None = self.source.value
+        if source is None:
             raise InputError(
                 "There is no image. Open a stack of frames, or try one from File > Open Sample."
             )
-        return self.source.value
+        return source
 
     def request(self, region: Region | None = None) -> Request:
         source = self.chosen()

@@ -1,0 +1,46 @@
+"""What the user should know of a stack's run as a whole."""
+
+import numpy as np
+
+from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.result import StackResult
+
+#: How many planes a note names.
+NAMED = 3
+
+
+def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index]) -> tuple[str, ...]:
+    layout, notes = result.layout, list(result.run_notes)
+    if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
+        notes.append("The three images were taken as frames. Check that they are not colours.")
+    if leaders:
+        names = _listed(layout, leaders)
+        notes.append(f"The channels and planes share the motion of the clearest: {names}.")
+    if unmatched:
+        names = _listed(layout, unmatched)
+        notes.append(f"The movie may jump where an image matches no earlier one: {names}.")
+    if layout.is_steady and result.settings.extent == "reference" and (gone := _drifted(result)):
+        notes.append(
+            f"The field has drifted half off the movie's grid: {_listed(layout, gone)}. To see all "
+            "of it, choose the union as the extent, or do not steady the movie."
+        )
+    if spare := (layout.frame_count - layout.length) % layout.step:
+        notes.append(f"The last {spare} of the frames do not fill a window, and were not used.")
+    if layout.stack.has_wcs and result.wcs is None:
+        notes.append("The result has no WCS, since no one frame's WCS describes its grid.")
+    return tuple(notes)
+
+
+def _drifted(result: StackResult) -> list[Index]:
+    """The planes whose reference frame lies more than half a frame from the first plane's."""
+    first, half = result.first, np.divide(result.source.frame_shape, 2)
+    return [
+        index
+        for index, plane in result.planes.items()
+        if (abs(plane.shifts[plane.reference] - first.shifts[first.reference]) > half).any()
+    ]
+
+
+def _listed(layout: Layout, indices: list[Index]) -> str:
+    more = f" and {len(indices) - NAMED} more" if len(indices) > NAMED else ""
+    return "; ".join(map(layout.describe, indices[:NAMED])) + more
