@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -171,3 +172,12 @@ def test_a_grid_needs_a_wcs_on_both_sides(tmp_path):
     fits.writeto(tmp_path / "plain.fits", stack.data)
     with pytest.raises(sr.InputError, match=r"plain\.fits: It has no celestial WCS"):
         sr.read(tmp_path / "plain.fits", grid=tmp_path / "plain.fits")
+
+
+@pytest.mark.parametrize("grid", ["north", camera(0, arcsec=0.6)])
+def test_stars_give_the_same_psf_on_any_grid(grid):
+    stack = replace(exposures(degrees=45), grid=grid)
+    result = sr.reconstruct_stack(stack, method="sar", psf="stars")
+    (stated,) = re.findall(r"FWHM ([0-9.]+) input pixels", " ".join(result.notes))
+    assert float(stated) == pytest.approx(FWHM, abs=0.05)
+    assert result.first.psf.fwhm * 2 * result.scale[0] == pytest.approx(float(stated), abs=0.01)

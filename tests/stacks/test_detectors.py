@@ -6,6 +6,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from mosaic_camera import FLUX, SHAPE, STARS, exposure_files, sky_of, star_measures
 from numpy.testing import assert_allclose
+from star_fields import sky_wcs
 
 import napari_srhyper as sr
 from napari_srhyper.cli import main
@@ -107,3 +108,12 @@ def test_darks_whose_extensions_name_no_detector_take_the_frames_extension(tmp_p
     fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(tmp_path / "dark.fits")
     stack = sr.read(exposure_files(tmp_path), extension="SCI,2", dark=tmp_path / "dark.fits")
     assert_allclose(stack.dark, 20)
+
+
+def test_all_detectors_go_onto_a_chosen_grid(tmp_path):
+    like = sky_wcs((200, 170), 35)
+    like.wcs.cd, like.array_shape = like.wcs.cd / 2, (260, 230)
+    result = sr.reconstruct_stack(sr.read(exposure_files(tmp_path), grid=like), method="sar")
+    errors, fluxes = star_measures(result.image / 4, like)
+    assert result.image.shape == (260, 230) and abs(errors).max() < 0.05
+    assert_allclose(fluxes, FLUX, rtol=0.02)

@@ -118,3 +118,16 @@ def test_the_published_method_makes_a_steady_movie_too():
 def test_a_step_that_skips_frames_or_is_not_whole_is_refused(step):
     with pytest.raises(sr.InputError, match="step must be a whole number of frames from 1 to 6"):
         sr.reconstruct_stack(sr.Stack(film(drift(12))), window=sr.Window(6, step))
+
+
+def test_a_window_whose_two_fits_disagree_is_named(monkeypatch):
+    place = steady.Steadier.place
+
+    def misplacing(steadier, draft):
+        motion, is_matched = place(steadier, draft)
+        motion.coefficients[1:, :, 0] += 0.8 * (motion.shifts[0].max() > 0.1)
+        return motion, is_matched
+
+    monkeypatch.setattr(steady.Steadier, "place", misplacing)
+    movie = sr.reconstruct_stack(sr.Stack(film(drift(12))), window=6, method="sar")
+    assert any("do not trust these images: Window 1." in note for note in movie.notes)

@@ -8,6 +8,7 @@ from astropy.io import fits
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.fits_header import card_value
+from napari_srhyper.notes import Routine
 
 MaskBits = int | str | Sequence[int] | Sequence[str]
 _EVERY_BIT = -1
@@ -66,7 +67,7 @@ class MaskRule:
             bad = f"every bit but {listing} is bad" if listing else "every value but 0 is bad"
         else:
             bad = f"the bad bits are {listing}" if listing else "no pixel is masked"
-        return f"Mask, by {self.origin}: {bad}."
+        return Routine(f"Mask, by {self.origin}: {bad}.")
 
 
 def mask_rule(header: fits.Header, primary: fits.Header, chosen: MaskBits | None) -> MaskRule:

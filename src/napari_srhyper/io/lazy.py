@@ -138,7 +138,8 @@ class FileArray(da.Array):
         """Reading needs no scheduler, which would cost more than a small crop does."""
         if self._is_unchanged:
             return self._planes.read()
-        return np.asanyarray(super().compute(**options))  # type: ignore[no-untyped-call]
+        values: np.ndarray = super().compute(**options)  # type: ignore[no-untyped-call]
+        return values
 
     def __reduce__(self) -> Any:
         return (FileArray, (self._planes,)) if self._is_unchanged else super().__reduce__()  # type: ignore[no-untyped-call]

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
+from napari_srhyper.notes import Routine
 from napari_srhyper.stacks.stack import Stack
 
 #: Exposures are combined about this many values at a time, which bounds the memory.
@@ -186,7 +187,7 @@ def _are_equal(times: list[float]) -> bool:
 
 def _count_note(series: _Series, name: str) -> tuple[str, ...]:
     count = len(series.indices)
-    return (f"Combined {count} {name}.",) * (count > 1)
+    return (Routine(f"Combined {count} {name}."),) * (count > 1)
 
 
 def _time_note(darks: Stack, frames: Stack, name: str, frames_name: str) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Area, Settings
@@ -32,8 +33,8 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
     kept = [k for k in range(len(numbers)) if k not in settings.exclude]
     guides = {numbers[k]: k for k in kept if stack.exposures[k].detector == detector}
     count = len({stack.exposures[k].detector for k in kept})
-    notes = [f"The result covers all {count} detectors, on a grid without distortion."]
-    notes = notes if stack.grid is None else []
+    covered = Routine(f"The result covers all {count} detectors, on a grid without distortion.")
+    notes: list[str] = [covered] if stack.grid is None else []
     points = lattice(stack.frame_shape)
     places = start.to_grid(points)
     gains, offsets = np.ones(len(numbers), np.float32), np.zeros(len(numbers), np.float32)
@@ -48,11 +49,12 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
                 places[own] = _affine_terms(places[own]) @ correction
                 gains[own], offsets[own] = fit.gains[guide], fit.offsets[guide]
                 unmatched.discard(number)
-        notes.append(
+        fitted = Routine(
             f"Each exposure's position and levels were fitted on {detector} and applied to all "
             f"its detectors: gains {gains.min():.3g} to {gains.max():.3g}, offsets "
             f"{offsets.min():z.3g} to {offsets.max():z.3g}."
         )
+        notes.append(fitted)
     if unmatched:
         frames = ", ".join(str(k) for k in kept if numbers[k] in unmatched)
         notes.append(

@@ -2,11 +2,16 @@
 
 import numpy as np
 
+from napari_srhyper.model.motion import Motion
+from napari_srhyper.notes import Routine
+from napari_srhyper.pipeline.result import Result
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.result import StackResult
 
 #: How many planes a note names.
 NAMED = 3
+#: In input pixels: two sound fits of the same frames never place them further apart than this.
+REFIT_AGREES = 0.5
 
 
 def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index]) -> tuple[str, ...]:
@@ -15,10 +20,15 @@ def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index])
         notes.append("The three images were taken as frames. Check that they are not colours.")
     if leaders:
         names = _listed(layout, leaders)
-        notes.append(f"The channels and planes share the motion of the clearest: {names}.")
+        notes.append(Routine(f"The channels and planes share the motion of the clearest: {names}."))
     if unmatched:
         names = _listed(layout, unmatched)
         notes.append(f"The movie may jump where an image matches no earlier one: {names}.")
+    if layout.is_steady and (unsure := [i for i, p in result.planes.items() if _left_draft(p)]):
+        notes.append(
+            "Two fits of the same frames disagree on their positions, so do not trust these "
+            f"images: {_listed(layout, unsure)}. Try a longer window."
+        )
     if layout.is_steady and result.settings.extent == "reference" and (gone := _drifted(result)):
         notes.append(
             f"The field has drifted half off the movie's grid: {_listed(layout, gone)}. To see all "
@@ -29,6 +39,14 @@ def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index])
     if layout.stack.has_wcs and result.wcs is None:
         notes.append("The result has no WCS, since no one frame's WCS describes its grid.")
     return tuple(notes)
+
+
+def _left_draft(plane: Result) -> bool:
+    """Whether a window's frames ended far from where its draft, which they started from, lay."""
+    if not isinstance(draft := plane.settings.shifts, Motion):
+        return False
+    moves = abs(plane.shifts - draft.shifts)[plane.used]
+    return bool(np.median(moves.max(1)) > REFIT_AGREES)
 
 
 def _drifted(result: StackResult) -> list[Index]:

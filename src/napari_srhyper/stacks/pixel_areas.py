@@ -9,6 +9,7 @@ import numpy as np
 from astropy.wcs import WCS
 from scipy.interpolate import RectBivariateSpline
 
+from napari_srhyper.notes import Routine
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.stack import Exposure
 from napari_srhyper.stacks.value_units import Quantity, quantity_of
@@ -56,7 +57,7 @@ def with_pixel_areas(layout: Layout, grid: WCS, placed: Sequence[Exposure], anch
     if stack.flat is not None:
         is_grey = stack.flat.ndim == 2 and stack.axes.endswith("S")
         flat = flat * (stack.flat[..., None] if is_grey else stack.flat)
-    note = (
+    note = Routine(
         f"Values in {stack.value_unit or 'counts'} were divided by their pixels' areas, which are "
         f"{areas.min():.4f} to {areas.max():.4f} of those of the result's grid."
     )

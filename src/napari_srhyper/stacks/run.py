@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from napari_srhyper.pipeline.assembly import Allocate
-from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, within
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.motion import finds_motion, following, for_window, leaders_of
+from napari_srhyper.stacks.motion import drafting, finds_motion, following, for_window, leaders_of
 from napari_srhyper.stacks.notes import run_notes
 from napari_srhyper.stacks.optics import for_channel
 from napari_srhyper.stacks.planes import run_planes
@@ -18,7 +19,7 @@ from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.room import require_room
 from napari_srhyper.stacks.stack import Stack
 from napari_srhyper.stacks.steady import steadied
-from napari_srhyper.stacks.windows import Window
+from napari_srhyper.stacks.windows import Window, as_window
 
 
 def reconstruct_stack(
@@ -62,6 +63,11 @@ def stack_steps(
     indices = list(np.ndindex(layout.shape))
     own = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
     own = {i: for_channel(own[i], stack, layout.channel(i)) for i in indices}
+    measured: dict[Index, Result] = {}
+    if stack.grid is not None and settings.psf == "stars":
+        measuring = _with_star_psfs(replace(layout, stack=stack), settings, allocate)
+        measured = yield from within(measuring, (0, 0), "Measuring the PSF. ")
+        own = {i: replace(own[i], psf=measured[i].psf) for i in indices}
     if sky_start is not None:
         own = {i: sky_start.in_cells(own[i]) for i in indices}
     leader_of = {index: index for index in indices}
@@ -78,7 +84,24 @@ def stack_steps(
     rest = {i: following(own[i], planes[leader_of[i]]) for i in indices if i not in leading}
     planes |= yield from within(run_planes(layout, rest, allocate), (share, 1))
 
+    for index, plane in measured.items():  # its first note gives the PSF
+        planes[index] = replace(planes[index], notes=(plane.notes[0], *planes[index].notes))
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
     if sky_start is not None:
         result = sky.on_sky(result, sky_start.cells, stack)
     return replace(result, run_notes=run_notes(result, list(leading) if rest else [], unmatched))
+
+
+def _with_star_psfs(
+    layout: Layout, settings: Settings, allocate: Allocate | None
+) -> Steps[dict[Index, Result]]:
+    """Results of one cell on the frames' own grid, since a star is measured on whole pixels."""
+    stack, window = replace(layout.stack, grid=None), layout.window
+    result = yield from stack_steps(
+        stack,
+        replace(drafting(settings), extent=Area((0, 0), (1, 1))),
+        frame_axis=layout.frame_axis,
+        window=None if window is None else replace(as_window(window), steady=False),
+        allocate=allocate,
+    )
+    return result.planes
