@@ -87,6 +87,7 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
     axes = list(range(len(stack.axes) - rgb))
     if opened.channel is not None:
         axes.remove(stack.axes.index("C"))
+    is_microscopy = stack.unit in LENGTHS or "Z" in stack.axes or any(stack.wavelengths)
     options |= {
         "rgb": rgb,
         "scale": [stack.scale[axis] for axis in axes],
@@ -95,7 +96,7 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
             AXIS_NAMES[stack.axes[axis]].replace("unnamed", f"axis {axis}") for axis in axes
         ],
         # Microscopists expect a linear display, also of beads and spots.
-        **look_of(opened.data, may_be_sky=stack.unit not in LENGTHS),
+        **look_of(opened.data, may_be_sky=not is_microscopy),
         "metadata": {OPENED: opened},
     }
     return opened.data, options, "image"
