@@ -104,7 +104,7 @@ def test_optional_layers_come_and_go(viewer, finished, press, kind):
     box = finished.results.layers.boxes[kind]
     finished.results.compare.split.click()
     assert press(box.native) == ""
-    assert names(viewer)[4:] == [f"{kind}: cells, 2x"]
+    assert names(viewer)[5:] == [f"{kind}: cells, 2x"]
     assert box.value
     press(box.native)
     assert len(viewer.layers) == 5

@@ -25,8 +25,10 @@ from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.result import StackResult
-from napari_srhyper.stacks.run import output_bytes, stack_steps
+from napari_srhyper.stacks.room import output_bytes
+from napari_srhyper.stacks.run import stack_steps
 from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.windows import Window
 
 FORMATS = ("ome.tif", "ome.zarr", "fits")
 #: Items of more input values than this run one at a time, so that their own planes and tiles
@@ -43,10 +45,11 @@ def reconstruct_batch(
     flux: bool = False,
     overwrite: bool = False,
     frame_axis: int | str | None = None,
-    window: int | None = None,
+    window: int | Window | None = None,
     dark: Paths | None = None,
     flat: Paths | None = None,
     flat_dark: Paths | None = None,
+    grid: Any = None,
     **settings: Any,
 ) -> list[BatchRow]:
     """Write one result to `folder` for each file, position or well under `inputs`.
@@ -59,7 +62,7 @@ def reconstruct_batch(
     The other arguments are those of `write`, `read` and `reconstruct_stack`.
     """
     choices = SavedSettings(Settings(factor, **settings), frame_axis, window)
-    reading = Reading(dark=dark, flat=flat, flat_dark=flat_dark)
+    reading = Reading(dark=dark, flat=flat, flat_dark=flat_dark, grid=grid)
     return finish(Batch(Path(folder), choices, reading, format, flux, overwrite).steps(inputs))
 
 
@@ -167,7 +170,7 @@ class Batch:
         stack = yield from run_task(partial(self.reading.load, item.frames), "Loading", 0)
         layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
         check_output(record.output, layout, flux=self.flux)
-        size = output_bytes(layout, settings) * max(len(stack.detectors), 1)
+        size = output_bytes(layout, settings)
         with scratch(self.folder, size) as allocate:
             options: dict[str, Any] = {"frame_axis": frame_axis, "window": window}
             result = yield from stack_steps(stack, settings, allocate=allocate, **options)

@@ -8,6 +8,7 @@ from astropy.io import fits
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.fits_header import card_value
+from napari_srhyper.notes import Routine
 
 MaskBits = int | str | Sequence[int] | Sequence[str]
 _EVERY_BIT = -1
@@ -50,11 +51,11 @@ class MaskRule:
 
     def __call__(self, quality: np.ndarray) -> np.ndarray:
         if self.bits == _EVERY_BIT:
-            return quality != 0
+            return np.asarray(quality != 0)
         # Only the stored bits count: widening a negative number would set all the higher ones.
         width = 8 * quality.dtype.itemsize if quality.dtype.kind in "iu" else 64
         stored = np.nan_to_num(quality).astype(np.int64).view(np.uint64)
-        return (stored & np.uint64(self.bits % 2**width) != 0) | np.isnan(quality)
+        return np.asarray((stored & np.uint64(self.bits % 2**width) != 0) | np.isnan(quality))
 
     @property
     def note(self) -> str:
@@ -66,7 +67,7 @@ class MaskRule:
             bad = f"every bit but {listing} is bad" if listing else "every value but 0 is bad"
         else:
             bad = f"the bad bits are {listing}" if listing else "no pixel is masked"
-        return f"Mask, by {self.origin}: {bad}."
+        return Routine(f"Mask, by {self.origin}: {bad}.")
 
 
 def mask_rule(header: fits.Header, primary: fits.Header, chosen: MaskBits | None) -> MaskRule:

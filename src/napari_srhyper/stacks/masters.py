@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
+from napari_srhyper.notes import Routine
 from napari_srhyper.stacks.stack import Stack
 
 #: Exposures are combined about this many values at a time, which bounds the memory.
@@ -140,14 +141,14 @@ def _levels(series: list[_Series], darks: list[np.ndarray]) -> np.ndarray:
         raise InputError(
             f"{series[0].source.name}: A flat holds no light. Remove it, or check its dark."
         )
-    return np.mean(medians, axis=0)
+    return np.asarray(np.mean(medians, axis=0))
 
 
 def _combined(series: _Series, dark: np.ndarray, levels: Any = 1) -> np.ndarray:
     """The sigma-clipped mean of `(exposure - dark) / levels`."""
     indices, shape, y = series.indices, series.shape, series.y_axis
     if len(indices) == 1:
-        return ((series.exposure(indices[0]) - dark)[None] / levels)[0]
+        return np.asarray(((series.exposure(indices[0]) - dark)[None] / levels)[0])
     from astropy.stats import sigma_clip  # slow to import
 
     master = np.empty(shape, np.float32)
@@ -186,7 +187,7 @@ def _are_equal(times: list[float]) -> bool:
 
 def _count_note(series: _Series, name: str) -> tuple[str, ...]:
     count = len(series.indices)
-    return (f"Combined {count} {name}.",) * (count > 1)
+    return (Routine(f"Combined {count} {name}."),) * (count > 1)
 
 
 def _time_note(darks: Stack, frames: Stack, name: str, frames_name: str) -> tuple[str, ...]:

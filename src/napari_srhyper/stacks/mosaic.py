@@ -12,10 +12,12 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
-from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import finish
+from napari_srhyper.stacks.motion import drafting
 from napari_srhyper.stacks.pixel_areas import CHUNK_SIDE
 from napari_srhyper.stacks.stack import COMPANIONS, Exposure, Stack
 
@@ -31,7 +33,8 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
     kept = [k for k in range(len(numbers)) if k not in settings.exclude]
     guides = {numbers[k]: k for k in kept if stack.exposures[k].detector == detector}
     count = len({stack.exposures[k].detector for k in kept})
-    notes = [f"The result covers all {count} detectors, on a grid without distortion."]
+    covered = Routine(f"The result covers all {count} detectors, on a grid without distortion.")
+    notes: list[str] = [covered] if stack.grid is None else []
     points = lattice(stack.frame_shape)
     places = start.to_grid(points)
     gains, offsets = np.ones(len(numbers), np.float32), np.zeros(len(numbers), np.float32)
@@ -46,11 +49,12 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
                 places[own] = _affine_terms(places[own]) @ correction
                 gains[own], offsets[own] = fit.gains[guide], fit.offsets[guide]
                 unmatched.discard(number)
-        notes.append(
+        fitted = Routine(
             f"Each exposure's position and levels were fitted on {detector} and applied to all "
             f"its detectors: gains {gains.min():.3g} to {gains.max():.3g}, offsets "
             f"{offsets.min():z.3g} to {offsets.max():z.3g}."
         )
+        notes.append(fitted)
     if unmatched:
         frames = ", ".join(str(k) for k in kept if numbers[k] in unmatched)
         notes.append(
@@ -78,17 +82,13 @@ def _exposure_numbers(frames: Sequence[Exposure]) -> list[int]:
 
 
 def _fit(stack: Stack, settings: Settings, frames: list[int]) -> Result:
-    """The quickest reconstruction of only these `frames`, for their positions and levels."""
+    """The positions and levels of only these `frames`, in a result of one cell."""
     quick = replace(
-        settings,
+        drafting(settings),
         exclude=[k for k in range(stack.shape[0]) if k not in frames],
         refine=True,
         method="sar",
-        extent="reference",
-        uncertainty=False,
-        resolution=False,
-        residuals=False,
-        draws=0,
+        extent=Area((0, 0), (1, 1)),
     )
     return finish(steps(stack.data, quick, **{name: getattr(stack, name) for name in COMPANIONS}))
 

@@ -1,5 +1,6 @@
 """Which settings each part of a stack gets, and which plane's motion the others share."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from scipy import ndimage
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Index, Layout
@@ -43,11 +45,51 @@ def following(settings: Settings, leader: Result) -> Settings:
     # Where the leader left a frame out, it did not find that frame's position.
     unplaced = np.flatnonzero(~leader.used).tolist()
     motion = replace(leader.motion, certain=True)
-    return replace(settings, shifts=motion, refine=False, exclude=unplaced)
+    return replace(
+        settings, shifts=motion, refine=False, exclude=unplaced, extent=leader.settings.extent
+    )
+
+
+def drafting(settings: Settings) -> Settings:
+    """The settings for the quickest image that has the same motion and levels."""
+    return replace(
+        settings,
+        method="published" if settings.method == "published" else "sar",
+        # Drafts that are compared must cover the same area.
+        extent="reference" if settings.extent == "union" else settings.extent,
+        output_psf=None,
+        uncertainty=False,
+        resolution=False,
+        residuals=False,
+        draws=0,
+    )
+
+
+def follows_drift(settings: Settings) -> bool:
+    """Whether the starting positions say how the frames move. One WCS for all of them does not."""
+    if isinstance(settings.shifts, Motion):
+        return bool(np.ptp(settings.shifts.coefficients, axis=0).max() > NEGLIGIBLE_PIXELS)
+    return settings.shifts is not None
 
 
 def finds_motion(settings: Settings) -> bool:
     return settings.shifts is None or settings.refine
+
+
+def leaders_of(layout: Layout) -> dict[Index, Index]:
+    """For each plane, the one whose motion it takes, which may be itself."""
+    groups = defaultdict(list)
+    for index in np.ndindex(layout.shape):
+        groups[layout.motion_group(index)].append(index)
+    leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    if layout.is_steady:  # only images of one channel and plane can be registered to each other
+        votes: dict[Index, Counter[Index]] = defaultdict(Counter)
+        for leader in leaders.values():
+            votes[layout.grid_group(leader)][layout.in_window(leader, 0)] += 1
+        for key, leader in leaders.items():
+            ((usual, _),) = votes[layout.grid_group(leader)].most_common(1)
+            leaders[key] = layout.in_window(usual, layout.frames(leader).start // layout.step)
+    return {index: leaders[key] for key, group in groups.items() for index in group}
 
 
 def clearest(layout: Layout, group: Sequence[Index]) -> Index:

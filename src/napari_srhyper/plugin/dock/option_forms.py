@@ -1,15 +1,19 @@
 """The fields behind "Options", one form to a tab. A field is named as its setting is."""
 
+from dataclasses import astuple
+from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
-from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.stack import NORTH, Stack
+from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
 TABLE, GRID = "From a CSV file", "Regular grid (the papers)"
+LIKE = "Another file's"
 
 
 class FramesForm(Form):
@@ -22,6 +26,18 @@ class FramesForm(Form):
         self.reference = self.add("Reference frame", Number(blank="first usable"), tip)
         tip = "Make a movie, with one super-resolved image for each run of this many frames"
         self.window_length = self.add("Window (frames)", Number(blank="all frames"), tip)
+        self.window_step = self.add(
+            "Step (frames)",
+            Number(blank="the window"),
+            "Frames from one image of the movie to the next. Fewer than the window overlap.",
+            self._is_movie,
+        )
+        self.steady = self.add(
+            "",
+            CheckBox(text="Hold the scene still", value=True),
+            "Put the whole movie on its first image's grid. Unticked, it drifts as the frames do.",
+            self._is_movie,
+        )
         tip = "A Labels layer. Painted pixels of the frames do not reach the result."
         self.bad_pixels = self.add("Mask", Choice(), tip)
         self.every_frame = self.add(
@@ -49,6 +65,20 @@ class FramesForm(Form):
         tip = "Values at or above this only show that the scene is at least so bright"
         self.saturation = self.add("Saturation (value)", Number(blank="automatic"), tip)
 
+    def _is_movie(self) -> bool:
+        return bool(self.window_length.value.strip())
+
+    def get_window(self) -> int | Window | None:
+        if (length := self.window_length.get(int)) is None:
+            return None
+        return window_of(length, self.window_step.get(int), self.steady.value)
+
+    def put_window(self, window: int | Window | None) -> None:
+        length, step, steady = (None, None, True) if window is None else astuple(as_window(window))
+        self.window_length.put(length)
+        self.window_step.put(step)
+        self.steady.value = steady
+
 
 class MotionForm(Form):
     def __init__(self) -> None:
@@ -74,10 +104,25 @@ class MotionForm(Form):
             "Take the given shifts as starting positions, and improve them from the frames",
             lambda: self.shifts.value in (TABLE, GRID, LOADED),
         )
+        self.grid = self.add(
+            "Grid",
+            Choice([("The reference frame's", None), ("North up", NORTH), (LIKE, LIKE)]),
+            "How the result's pixels lie on the sky. North up has no distortion. Another FITS "
+            "image's grid makes the two match pixel for pixel, as for several filters.",
+            lambda: self._has_wcs,
+            is_choice=True,
+        )
+        self.grid_file = self.add(
+            "Grid of",
+            File("FITS images (*.fits *.fit *.fts *.gz *.fz);;All (*)"),
+            "An image with a WCS, such as the saved result of another filter",
+            lambda: self.grid.value == LIKE,
+        )
         self.extent = self.add(
             "Result covers",
             Choice([("The reference frame", "reference"), ("All that any frame saw", "union")]),
-            "The area of the result. What no frame saw has a coverage of zero.",
+            "The area of the result. Another file's grid brings its own, in place of the "
+            "reference frame's. What no frame saw has a coverage of zero.",
         )
 
     def set_frames(self, frames: Stack | None, has_wcs: bool) -> None:
@@ -86,6 +131,16 @@ class MotionForm(Form):
         entries = first if has_wcs else [(ESTIMATE, ESTIMATE)]
         kinds = [TABLE, GRID] + [LOADED] * (self._loaded is not None)
         self.shifts.offer(entries + [(kind, kind) for kind in kinds])
+        if not has_wcs:
+            self.grid.value = None
+        self.refresh()
+
+    def get_grid(self) -> Path | str | None:
+        """The `grid` of a `Reading`."""
+        grid: Path | str | None = (
+            self.grid_file.get() if self.grid.value == LIKE else self.grid.value
+        )
+        return grid
 
     def put(self, shifts: Any) -> None:
         self._loaded = None if isinstance(shifts, str) else shifts

@@ -53,7 +53,7 @@ def _bounds(corners: np.ndarray, layer: Image, viewer: ViewerModel, what: str) -
             f"The {what} covers {high[0] - low[0]} x {high[1] - low[1]} pixels of the frames. "
             f"Make it cover at least {SMALLEST_SIDE} x {SMALLEST_SIDE}."
         )
-    return bounds
+    return np.asarray(bounds)
 
 
 def _region(low: np.ndarray, high: np.ndarray, layer: Image, viewer: ViewerModel) -> Region:
@@ -71,10 +71,12 @@ def cropped(
     key = [slice(0, size) for size in stack.shape]
     key[stack.y_axis : stack.y_axis + 2] = region.rows, region.columns
     for axis, index in enumerate(region.plane):
-        length = layout.length if axis == layout.frame_axis else 1
-        if stack.axes[axis] != "C" or axis == layout.frame_axis:
-            first = min(index // length, stack.shape[axis] // length - 1) * length
-            key[axis] = slice(first, first + length)
+        if axis == layout.frame_axis:  # the window whose middle is nearest
+            number = round((index - (layout.length - 1) / 2) / layout.step)
+            first = min(max(number, 0), layout.window_count - 1) * layout.step
+            key[axis] = slice(first, first + layout.length)
+        elif stack.axes[axis] != "C":
+            key[axis] = slice(index, index + 1)
     if not region.plane:  # 2D layers have no slider, so take their first window
         key[layout.frame_axis] = slice(0, layout.length)
     frames = key[layout.frame_axis]
@@ -92,6 +94,7 @@ def cropped(
     part = replace(
         stack,
         exposures=tuple(exposures),
+        grid=None,  # a preview shows its region, on the frames' own grid
         mosaic=stack.mosaic and mosaic_from(stack.mosaic, region.rows.start, region.columns.start),
         position_names=stack.position_names[key[stack.axes.index("R")]]
         if "R" in stack.axes
@@ -115,7 +118,7 @@ def cropped(
 
 
 def _on_crop(shifts: Any, stack: Stack, part: Stack, region: Region) -> Any:
-    """A motion that rotates depends on where the frame's corner is. Plain shifts do not."""
+    """The `shifts` setting for the cropped frames. Only plain shifts stay as they are."""
     if isinstance(shifts, np.ndarray) and shifts.ndim == 3:
         shifts = Motion.from_matrices(shifts, stack.frame_shape)
     if not isinstance(shifts, Motion):

@@ -14,15 +14,10 @@ from napari_srhyper.plugin.dock.controls import Choice, Form
 from napari_srhyper.plugin.dock.option_forms import NO_WCS
 from napari_srhyper.plugin.dock.psf_form import LAYER
 from napari_srhyper.plugin.dock.settings_form import SettingsForm
+from napari_srhyper.plugin.layers.edits import Edit, companion_edits, mask_bits_edit, mask_edit
 from napari_srhyper.plugin.layers.layer_stack import files_of, outline
 from napari_srhyper.plugin.layers.preview import Region
-from napari_srhyper.plugin.layers.request import (
-    Edit,
-    Request,
-    companion_edits,
-    mask_bits_edit,
-    mask_edit,
-)
+from napari_srhyper.plugin.layers.request import Request
 from napari_srhyper.plugin.layers.sources import (
     Source,
     likeliest,
@@ -36,7 +31,7 @@ from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine")
 
 
-class Inputs(Form):
+class RequestForm(Form):
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = viewer
@@ -89,7 +84,7 @@ class Inputs(Form):
                 )
             self.frame_axis.value = axis
         self.settings.put(choices.settings)
-        self.settings.frames.window_length.put(choices.window)
+        self.settings.frames.put_window(choices.window)
 
     def get(self, for_any_file: bool = False) -> SavedSettings:
         axis, stack = self.frame_axis.value, self._stack
@@ -97,15 +92,16 @@ class Inputs(Form):
             axis = None
         elif axis is not None and stack is not None and stack.axes.count(stack.axes[axis]) == 1:
             axis = stack.axes[axis]  # a letter also fits the file's order of axes
-        window = self.settings.frames.window_length.get(int)
+        window = self.settings.frames.get_window()
         return SavedSettings(self.settings.get(for_any_file), axis, window)
 
     def chosen(self) -> Source:
-        if self.source.value is None:
+        source: Source | None = self.source.value
+        if source is None:
             raise InputError(
                 "There is no image. Open a stack of frames, or try one from File > Open Sample."
             )
-        return self.source.value
+        return source
 
     def request(self, region: Region | None = None) -> Request:
         source = self.chosen()
@@ -125,6 +121,8 @@ class Inputs(Form):
             edits["mask"] = mask_edit(labels, source, frames.every_frame.value, self._viewer)
         if self.settings.motion.shifts.value == NO_WCS:
             edits["ignoring the WCS"] = Stack.without_wcs
+        if (grid := self.settings.motion.get_grid()) is not None:
+            edits["grid"] = Reading(grid=grid).with_grid
         return edits
 
     def reading(self) -> Reading:
@@ -143,9 +141,8 @@ class Inputs(Form):
                 )
             files[name.replace(" ", "_")] = paths
         ignore_wcs = self.settings.motion.shifts.value == NO_WCS
-        return Reading(
-            mask_bits=frames.mask_bits.value.strip() or None, ignore_wcs=ignore_wcs, **files
-        )
+        bits, grid = frames.mask_bits.value.strip() or None, self.settings.motion.get_grid()
+        return Reading(mask_bits=bits, grid=grid, ignore_wcs=ignore_wcs, **files)
 
     def _follow_roles(self) -> None:
         """A layer that has become the dark, say, is no longer a frame."""
@@ -181,11 +178,10 @@ class Inputs(Form):
         self.settings.psf.set_channels(stack)
         if not stack or not before or (stack.scale, stack.units) != (before.scale, before.units):
             self.settings.psf.set_frames(stack)
-        if stack and before and (stack.axes, stack.shape) == (before.axes, before.shape):
-            self.settings.motion.frames = stack
-            return
         opened = [layer.metadata.get(OPENED) for layer in source.layers] if source else []
         self.settings.motion.set_frames(stack, any(o and o.stack.has_wcs for o in opened))
+        if stack and before and (stack.axes, stack.shape) == (before.axes, before.shape):
+            return
         self.frame_axis.offer([])
         self.frame_axis.offer(_axis_entries(stack, source) if stack else [])
         self.refresh()
