@@ -6,7 +6,7 @@ from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.optics import Optics
-from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
+from napari_srhyper.model.stencils import bending_force, bends, bends_response, smoothed
 
 PAD, SHAPE = 6, (8, 13)
 GAINS = np.linspace(0.7, 1.1, 9)
@@ -52,9 +52,11 @@ def test_the_priors_stencils_have_their_adjoint_and_response():
     response = bends_response(grid.fy[:, None], grid.fx, 0.2)
     expected = grid.image(grid.spectrum(image) * response)
     np.testing.assert_allclose(
-        unbend(bends(image, 0.2, np.ones((4, 9, 14), "f4")), 0.2), expected, atol=1e-3
+        bending_force(image, 0.2, np.ones((4, 9, 14), "f4")), expected, atol=1e-3
     )
-    assert np.sum(bends(image, 0.2)[:, 1:-1, 1:-1]) == pytest.approx(np.vdot(image, expected), 1e-4)
+    strengths = rng.random((4, 9, 14), "f4")
+    work = np.vdot(image, bending_force(image, 0.2, strengths))
+    assert np.vdot(strengths, bends(image, 0.2)) == pytest.approx(work, 1e-4)
     assert smoothed(image, 5).mean() == pytest.approx(image.mean(), abs=1e-6)
 
 

@@ -183,3 +183,21 @@ def test_a_comet_is_stacked_on_its_given_track():
     np.testing.assert_array_equal(result.shifts, shifts - track)
     assert sums(result.image, comet, 3) == pytest.approx(1e5, rel=0.03)
     assert any("used as given" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("factor", [2, 3])
+def test_the_aligned_mean_counts_each_pixel_by_the_area_that_it_covers(factor, turned):
+    shifts = np.array([(0, 0), (0.25, -1.5), (-0.75, 0.4167), (1.5, 0.5833)]).round(4)
+    frames = np.random.default_rng(0).normal(size=(4, 20, 24))
+    matrices = np.array([np.column_stack([np.diag([1, 1 + 1e-3 * turned]), s]) for s in shifts])
+    plain = dict.fromkeys(("levels", "bad_frames", "outliers"), False)
+    found = sr.reconstruct(frames, factor, shifts=matrices, **plain).aligned_mean
+    fine = [
+        np.roll(f.repeat(12, 0).repeat(12, 1), (12 * s).round().astype(int), (0, 1))
+        for f, s in zip(frames, shifts, strict=True)
+    ]
+    expected = np.mean(fine, 0).reshape(20 * factor, 12 // factor, 24 * factor, -1).mean((1, 3))
+    np.testing.assert_allclose(
+        found[9:-9, 9:-9], expected[9:-9, 9:-9], atol=0.1 if turned else 1e-3
+    )

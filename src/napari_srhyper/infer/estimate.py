@@ -72,7 +72,7 @@ class Estimate:
         residuals = residuals_of(spectrum, patch, parameters, self.camera)
         adapted = replace(self, prior=prior, spectrum=spectrum, residuals=residuals)
         # What one smoothness misses on stars and edges is its own fault, not the frames'.
-        vars(adapted)["weights"] = replace(self.weights, misfit=1.0)
+        vars(adapted)["weights"] = replace(self.weights, find_misfit=lambda: 1.0)
         return adapted
 
     def at(self, parameters: Parameters) -> "Estimate":

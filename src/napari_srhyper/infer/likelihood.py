@@ -10,15 +10,17 @@ Where most frames score high, it is the model that fails, and the variance there
 from below.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from napari_srhyper.data.consensus import extremes_3x3, means_3x3, quantile_of_frames
 from napari_srhyper.data.filters import over_3x3, spaced
 from napari_srhyper.data.patch import Patch, per_frame
-from napari_srhyper.infer.outliers import find_outliers
+from napari_srhyper.infer.outliers import find_outliers, gross_scores
 from napari_srhyper.infer.scores import SATURATED_ERROR, Scores, scores_of
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.model.stencils import smoothed
@@ -46,6 +48,8 @@ BORDER_CONTRAST = 4.0
 RINGING_SHARE, RINGING_WIDTH = 0.1, 2.0
 #: The mean score of 3 x 3 pixels that noise alone hardly gives to most frames at once.
 CHANCE_MISFIT = 2.0
+#: The rows around a gross outlier in which its faint rim is looked for with the misfit known.
+RIM_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +63,15 @@ class Weights:
     outliers: np.ndarray
     #: The outliers that are so by themselves, and not by their neighbours.
     gross: np.ndarray
-    #: `(y, x)`, at least 1: how many times the variance most frames miss the image by.
-    misfit: np.ndarray | float
+    #: Gives `misfit`, which only some priors need.
+    find_misfit: Callable[[], np.ndarray | float]
     #: `(y, x)`: the errors that all frames share, over the variance.
     shared: np.ndarray | float
+
+    @cached_property
+    def misfit(self) -> np.ndarray | float:
+        """`(y, x)`, at least 1: how many times the variance most frames miss the image by."""
+        return self.find_misfit()
 
     def for_prior(self, adapts: bool) -> np.ndarray:
         """The diagonal that stands where the papers have beta_k."""
@@ -137,29 +146,43 @@ class Likelihood:
         if self.patch.saturated is not None:  # the consensus says nothing of what lies above
             residuals[self.patch.saturated] = 0
         found = scores_of(residuals, self.patch, parameters, self.unmodelled, slack)
-        has_others = self._seen.sum(0, np.uint8) > 1
-        found.scores[:] *= has_others / self._misfit(found.scores[self._witnesses])
+        self._discount(found.scores, self._seen.sum(0, np.uint8) > 1)
         return found
 
     @cached_property
     def first_weights(self) -> Weights:
         """Before there is an image."""
-        return self._weights(self._against_consensus, 1.0)
+        return self._weights(self._against_consensus, lambda: 1.0)
 
     def weights(self, residuals: np.ndarray) -> Weights:
         """For the frames minus an image's prediction."""
         residuals, some = self.censored(residuals), self._witnesses
         slack = IMAGE_SLACK * self.contrast
         found = scores_of(residuals, self.patch, self.parameters, self.unmodelled, slack)
-        found.scores[:] *= self._has_majority / self._misfit(found.scores[some])
-        return self._weights(found, self._misfit(residuals[some] ** 2 * found.precision[some]))
+        self._discount(found.scores, self._has_majority)
+        precision = found.precision
+        return self._weights(
+            found, lambda: _misfit(residuals[some] ** 2 * precision[some], self._seen)
+        )
 
-    def _weights(self, found: Scores, misfit: np.ndarray | float) -> Weights:
+    def _discount(self, scores: np.ndarray, can_judge: np.ndarray) -> None:
+        """Divide `scores` by the misfit, in the few rows where there may be an outlier."""
+        limits = gross_scores(self.parameters.noise.outlier_rates)
+        suspect = (scores.max(2) > limits[:, None]).any(0)
+        if suspect.any():
+            rows = np.flatnonzero(ndimage.maximum_filter1d(suspect, 2 * RIM_ROWS + 1))
+            some = scores[self._witnesses[:, None], rows]
+            scores[:, rows] *= can_judge[rows] / _misfit(some, self._seen.take(rows, 1))
+
+    def _weights(self, found: Scores, misfit: Callable[[], np.ndarray | float]) -> Weights:
         noise, valid = self.parameters.noise, self.patch.valid
         outliers = gross = np.zeros_like(valid)
-        if len(valid) >= FEWEST_FRAMES:
-            scores = found.scores, self._against_consensus.scores
-            outliers, gross = find_outliers(scores, self._sharpening, valid, noise.outlier_rates)
+        scores, limits = (
+            (found.scores, self._against_consensus.scores),
+            gross_scores(noise.outlier_rates),
+        )
+        if len(valid) >= FEWEST_FRAMES and any((a.max((1, 2)) > limits).any() for a in scores):
+            outliers, gross = find_outliers(scores, self._sharpening, valid, limits)
         shared: np.ndarray | float = 0.0
         if noise.shared_error:
             shared = noise.shared_error**2 * self.unmodelled * found.precision.mean(0)
@@ -176,11 +199,6 @@ class Likelihood:
     def _has_majority(self) -> np.ndarray:
         return self.patch.valid.sum(0, np.uint16) >= FEWEST_FRAMES
 
-    def _misfit(self, scores: np.ndarray) -> np.ndarray:
-        """From the witnesses' scores. A misfit comes in clumps, and so counts twice."""
-        typical = quantile_of_frames(means_3x3(scores), self._seen, MOST)
-        return 1 + 2 * _confirmed(typical - CHANCE_MISFIT)
-
     def censored(self, residuals: np.ndarray) -> np.ndarray:
         """The residuals, but for saturated pixels only how far the image falls short of them.
 
@@ -191,6 +209,11 @@ class Likelihood:
             return residuals
         short = np.maximum(residuals + SATURATED_ERROR * self.patch.values, 0)
         return np.where(saturated, short, residuals)
+
+
+def _misfit(scores: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """From the witnesses' scores. A misfit comes in clumps, and so counts twice."""
+    return 1 + 2 * _confirmed(quantile_of_frames(means_3x3(scores), seen, MOST) - CHANCE_MISFIT)
 
 
 def _confirmed(energies: np.ndarray) -> np.ndarray:

@@ -14,19 +14,23 @@ OUTLIER_SPREAD = 12.0
 BESIDE_OUTLIERS = np.array([9, 6.5, 4, 2, 0, 0, 0, 0], np.float32)
 
 
+def gross_scores(rates: np.ndarray) -> np.ndarray:
+    """`(frame,)`: the score from which a pixel is likelier an outlier, at these prior `rates`."""
+    rates = np.clip(rates, *RATES)
+    return (2 * np.log((1 - rates) / rates) + OUTLIER_SPREAD).astype(np.float32)
+
+
 def find_outliers(
     scores: tuple[np.ndarray, np.ndarray],
     sharpening: np.ndarray,
     valid: np.ndarray,
-    rates: np.ndarray,
+    alone: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`(frame, y, x)`: all outliers, and the gross ones that needed no neighbour.
 
     `scores` are against the image and the consensus. Beside an outlier, the second is multiplied
-    by the `(y, x)` `sharpening`. `rates` are each frame's prior odds.
+    by the `(y, x)` `sharpening`. `alone` is from `gross_scores`.
     """
-    rates = np.clip(rates, *RATES)
-    alone = (2 * np.log((1 - rates) / rates) + OUTLIER_SPREAD).astype(np.float32)
     outliers, gross = np.zeros((2, *valid.shape), bool)
     _flood(*scores, sharpening, valid, alone, outliers, gross)
     return outliers, gross

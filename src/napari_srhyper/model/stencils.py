@@ -18,29 +18,29 @@ def bends_response(cycles_y: np.ndarray, cycles_x: np.ndarray, softness: float) 
     return (1 - (cy + cx) / 2 + softness) ** 2 * (straight + slanted)
 
 
-def with_halo(images: np.ndarray) -> np.ndarray:
-    """With one more row and column from the opposite side, all around."""
-    return np.pad(images, [(0, 0)] * (images.ndim - 2) + [(1, 1), (1, 1)], "wrap")
-
-
-def bends(image: np.ndarray, softness: float, weights: np.ndarray | None = None) -> np.ndarray:
-    """`(4, y + 2, x + 2)`, with a halo: second differences of `(C + softness) image`.
-
-    They are multiplied by the `(4, y, x)` `weights`, or else by themselves.
-    """
-    sharpened = np.empty((image.shape[0] + 2, image.shape[1] + 2), np.float32)
-    out = np.empty((4, *sharpened.shape), np.float32)
-    _sharpen(with_halo(image), np.float32(softness), sharpened)
-    _differences(sharpened, out if weights is None else weights, weights is None, out)
+def bends(image: np.ndarray, softness: float) -> np.ndarray:
+    """`(4, y, x)`: the squared second differences of `(C + softness) image`."""
+    out = np.empty((len(DIRECTIONS), *image.shape), np.float32)
+    _squared_differences(_sharpened(image, softness), out)
     return out
 
 
-def unbend(values: np.ndarray, softness: float) -> np.ndarray:
-    """The adjoint of the differences in `bends`."""
-    summed, out = np.empty_like(values[0]), np.empty_like(values[0])
-    _sum_differences(values, summed)
-    _sharpen(summed, np.float32(softness), out)
-    return out[1:-1, 1:-1]
+def bending_force(image: np.ndarray, softness: float, strengths: np.ndarray) -> np.ndarray:
+    """Half the gradient of `sum(strengths * bends(image))`."""
+    sharpened = _sharpened(image, softness)
+    summed = np.empty_like(sharpened)
+    _weighted_differences(sharpened, strengths, summed)
+    _sharpen(summed, np.float32(softness), sharpened)
+    return sharpened[1:-1, 1:-1]
+
+
+def _sharpened(image: np.ndarray, softness: float) -> np.ndarray:
+    """With a halo: one more row and column from the opposite side, all around."""
+    plain, out = (np.empty(np.add(image.shape, 2), np.float32) for _ in range(2))
+    plain[1:-1, 1:-1] = image
+    _wrap(plain)
+    _sharpen(plain, np.float32(softness), out)
+    return out
 
 
 def smoothed(image: np.ndarray, sigma: float, out: np.ndarray | None = None) -> np.ndarray:
@@ -74,31 +74,50 @@ def _sharpen(image: np.ndarray, softness: float, out: np.ndarray) -> None:
 
 
 @kernel
-def _differences(image: np.ndarray, weights: np.ndarray, square: bool, out: np.ndarray) -> None:
-    width = image.shape[1] - 2
-    for y in range(image.shape[0] - 2):
-        for b in range(4):
-            dy, dx = DIRECTIONS[b]
-            scale = np.float32(1 / (dy * dy + dx * dx))
-            before, after = image[y + 1 - dy, 1 - dx :], image[y + 1 + dy, 1 + dx :]
-            centre, row, factors = image[y + 1, 1:], out[b, y + 1, 1:], weights[b, y]
-            for x in range(width):
-                bend = scale * (before[x] + after[x] - np.float32(2) * centre[x])
-                row[x] = bend * (bend if square else factors[x])
-    for b in range(4):
-        _wrap(out[b])
+def _second_difference(image: np.ndarray, y: int, direction: int, out: np.ndarray) -> None:
+    dy, dx = DIRECTIONS[direction]
+    scale = np.float32(1 / (dy * dy + dx * dx))
+    before, after = image[y + 1 - dy, 1 - dx :], image[y + 1 + dy, 1 + dx :]
+    centre = image[y + 1, 1:]
+    for x in range(len(out)):
+        out[x] = scale * (before[x] + after[x] - np.float32(2) * centre[x])
 
 
 @kernel
-def _sum_differences(v: np.ndarray, out: np.ndarray) -> None:
-    for y in range(out.shape[0] - 2):
-        for x in range(out.shape[1] - 2):
-            straight = v[0, y, x + 1] + v[0, y + 2, x + 1] + v[1, y + 1, x] + v[1, y + 1, x + 2]
-            slanted = v[2, y, x] + v[2, y + 2, x + 2] + v[3, y, x + 2] + v[3, y + 2, x]
-            centre = np.float32(2) * (v[0, y + 1, x + 1] + v[1, y + 1, x + 1])
-            centre += v[2, y + 1, x + 1] + v[3, y + 1, x + 1]
-            out[y + 1, x + 1] = straight + np.float32(0.5) * slanted - centre
+def _squared_differences(image: np.ndarray, out: np.ndarray) -> None:
+    for y in range(out.shape[1]):
+        for direction in range(4):
+            row = out[direction, y]
+            _second_difference(image, y, direction, row)
+            for x in range(len(row)):
+                row[x] *= row[x]
+
+
+@kernel
+def _weighted_differences(image: np.ndarray, strengths: np.ndarray, out: np.ndarray) -> None:
+    """The differences, times their strengths, through their adjoint. Three rows stay in cache."""
+    _, height, width = strengths.shape
+    rows = np.empty((3, 4, width + 2), np.float32)
+    for y in range(height + 2):
+        for direction in range(4):
+            whole, factors = rows[y % 3, direction], strengths[direction, (y - 1) % height]
+            row = whole[1:-1]
+            _second_difference(image, (y - 1) % height, direction, row)
+            for x in range(width):
+                row[x] *= factors[x]
+            whole[0], whole[width + 1] = whole[width], whole[1]
+        if y >= 2:
+            _sum_differences(rows[(y - 2) % 3], rows[(y - 1) % 3], rows[y % 3], out[y - 1, 1:-1])
     _wrap(out)
+
+
+@kernel
+def _sum_differences(above: np.ndarray, v: np.ndarray, below: np.ndarray, out: np.ndarray) -> None:
+    for x in range(len(out)):
+        straight = above[0, x + 1] + below[0, x + 1] + v[1, x] + v[1, x + 2]
+        slanted = above[2, x] + below[2, x + 2] + above[3, x + 2] + below[3, x]
+        centre = np.float32(2) * (v[0, x + 1] + v[1, x + 1]) + v[2, x + 1] + v[3, x + 1]
+        out[x] = straight + np.float32(0.5) * slanted - centre
 
 
 @kernel

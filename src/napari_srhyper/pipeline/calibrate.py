@@ -160,7 +160,7 @@ def _fit_enough(frames: Frames, start: Parameters, task: Task) -> Fit:
         return fit_sample(frames, start, choose_regions(crop, central, start.motion, cells), task)
 
     cells = CELLS_TO_REGISTER if "shifts" in task.allowed else CELLS_OTHERWISE
-    cells = min(cells, SAMPLE_PIXELS // start.factor**2, max(most // 12, cells // 5))
+    cells = min(cells, SAMPLE_PIXELS // start.factor**2, max(most // 12, cells // 3))
     cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
     fit = attempt(cells)
     shortfall = np.sqrt(np.median(fit.errors.get("shifts", np.inf))) / SHIFT_ERROR

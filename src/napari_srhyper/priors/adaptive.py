@@ -16,7 +16,7 @@ from napari_srhyper.data.filters import binned, enlarged, repeated
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.parameters import Parameters
-from napari_srhyper.model.stencils import bends, bends_response, smoothed, unbend
+from napari_srhyper.model.stencils import bending_force, bends, bends_response, smoothed
 from napari_srhyper.priors.leverage import StrengthTable
 from napari_srhyper.priors.local_model import LocalModel
 from napari_srhyper.priors.sar import sar_leverage
@@ -100,7 +100,7 @@ class AdaptivePrior:
         density += thinnest * np.maximum(~seen, 1e-6, dtype=np.float32)
 
         stretched, slope, below = self.stretch(grid.image(spectrum))
-        energies = bends(stretched, SOFTNESS)[:, 1:-1, 1:-1]
+        energies = bends(stretched, SOFTNESS)
         near, directed, around = (w * (factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND))
         energy, dof = energies.sum(0), smoothed(self.dof, near)
         surroundings = smoothed(energy, around) / smoothed(self.dof, around)
@@ -121,7 +121,7 @@ class AdaptivePrior:
         )
 
     def _pull(self, stretched: np.ndarray) -> np.ndarray:
-        pull = unbend(bends(stretched, SOFTNESS, self.strengths), SOFTNESS)
+        pull = bending_force(stretched, SOFTNESS, self.strengths)
         return self.patch.grid.spectrum(pull * self.slope)
 
     def gradient(self, spectrum: np.ndarray) -> np.ndarray:
