@@ -16,7 +16,7 @@ import napari_srhyper as sr
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.pipeline import tiling
 from napari_srhyper.pipeline.tasks import finish, run_task, run_tasks
-from napari_srhyper.stacks import run as stack_run
+from napari_srhyper.stacks import planes
 
 
 def values_of(*functions):
@@ -89,7 +89,7 @@ def test_a_two_worker_cluster_gives_the_local_result(tmp_path, monkeypatch):
         movie = sr.reconstruct_stack(stack, window=4, method="sar")
         with monkeypatch.context() as patch:
             patch.setattr(tiling, "TILE_SIDE", 64)
-            patch.setattr(stack_run, "TASK_VALUES", 0)
+            patch.setattr(planes, "TASK_VALUES", 0)
             return movie.image, sr.reconstruct_stack(stack, method="sar").image
 
     local = run_windows_then_tiles()

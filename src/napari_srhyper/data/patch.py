@@ -137,7 +137,7 @@ class Patch:
         The mean is continued smoothly into gaps and the pad, where the precision is zero.
         """
         gains, offsets = (a.astype(np.float32) for a in (parameters.gains, parameters.offsets))
-        sums = np.einsum("kyx,kyx,k->yx", weights, self.values, gains)
+        sums = np.tensordot(gains, weights * self.values, 1)
         totals, levels = np.tensordot([gains * gains, gains * offsets], weights, 1)
         mean, totals = self.padded((sums - levels) / (totals + 1e-30)), self.padded(totals)
         return filled(mean, totals > 0), totals

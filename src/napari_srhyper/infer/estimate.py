@@ -127,8 +127,11 @@ def _interpolated(cells: np.ndarray, grid: Grid) -> np.ndarray:
     """The output grid's half spectrum for an image on its input-sized cells."""
     (height, width), factor = grid.shape, grid.factor
     rows, columns = np.arange(-((height - 1) // 2), (height + 1) // 2), (width + 1) // 2
-    fy, fx = grid.fy[rows, None], grid.fx[:columns]
-    centring = factor * np.exp(-1j * np.pi * (fy + fx) * (factor - 1) / factor)
+    down, across = (
+        np.exp(-1j * np.pi * f * (factor - 1) / factor).astype(np.complex64)
+        for f in (grid.fy[rows, None], grid.fx[:columns])
+    )
+    centring = factor * down * across
     spectrum = np.zeros((len(grid.fy), len(grid.fx)), np.complex64)
     spectrum[rows, :columns] = fft.rfft2(cells, norm="ortho")[rows, :columns] * centring
     return spectrum

@@ -28,6 +28,8 @@ from napari_srhyper.pipeline.settings import CORRECTIONS
 CELLS_TO_REGISTER, CELLS_OTHERWISE = 96**2, 72**2
 #: Limits on the sample's output pixels, and on its pixels in all frames together.
 SAMPLE_PIXELS, MOST_SAMPLES = 200_000, 5_000_000
+#: What is enough for most stacks, of those pixels in all frames together.
+USUAL_SAMPLES = 150_000
 #: A sample that leaves the shifts less certain than this, in input pixels, is enlarged.
 SHIFT_ERROR = 0.03
 
@@ -160,7 +162,9 @@ def _fit_enough(frames: Frames, start: Parameters, task: Task) -> Fit:
         return fit_sample(frames, start, choose_regions(crop, central, start.motion, cells), task)
 
     cells = CELLS_TO_REGISTER if "shifts" in task.allowed else CELLS_OTHERWISE
-    cells = min(cells, SAMPLE_PIXELS // start.factor**2, max(most // 12, cells // 3))
+    cells = min(
+        cells, SAMPLE_PIXELS // start.factor**2, max(USUAL_SAMPLES // len(start), cells // 3)
+    )
     cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
     fit = attempt(cells)
     shortfall = np.sqrt(np.median(fit.errors.get("shifts", np.inf))) / SHIFT_ERROR

@@ -77,7 +77,9 @@ class AdaptivePrior:
         grid, (mean, precision) = patch.grid, patch.mean(parameters, weights)
         image, kept = faded(grid.image(spectrum), mean, precision, parameters)
         empty, whole = _dof_range(parameters)
-        level = _table(parameters).strength_for(empty + kept * (whole - empty))
+        level = repeated(
+            _table(parameters).strength_for(empty + kept * (whole - empty)), grid.factor
+        )
         stretch = Stretch(
             mean, np.sqrt(parameters.noise.floor / parameters.betas.sum()), grid.factor
         )

@@ -49,7 +49,7 @@ class LocalModel:
         self, density: np.ndarray, level: np.ndarray, seen: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Frequency bands, each scaled by how soft the problem is there at each place."""
-        some = (slice(None, None, 2),) * 2
+        some = (slice(None, None, 3),) * 2
         logs = np.log((level[some] / density[some])[seen[some]])
         stiff, soft = np.percentile(logs, SPANNED)
         ratios = np.exp(np.linspace(stiff, soft, 2 if stiff - soft < TWO_BANDS else 3))

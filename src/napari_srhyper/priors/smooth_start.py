@@ -23,7 +23,7 @@ FAINT_POWER = 1 / 30
 def faded(
     image: np.ndarray, mean: np.ndarray, precision: np.ndarray, parameters: Parameters
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `image` under the papers' prior, faded; and the share of it that each pixel kept.
+    """The `image` under the papers' prior, faded; and the share of it that each cell kept.
 
     `mean` and `precision` are the frames', on input-sized cells.
     """
@@ -31,8 +31,9 @@ def faded(
     noise = 1 / np.where(precision > 0, precision, np.inf)
     power = smoothed((mean - sky) ** 2 - CHANCE_POWER * noise, DETAIL_WINDOW)
     power /= FAINT_POWER * parameters.shared(_typical_power)
-    kept = enlarged(np.sqrt(power.clip(0, 1)), parameters.factor)
-    return image + (1 - kept) * (enlarged(sky, parameters.factor) - image), kept
+    kept = np.sqrt(power.clip(0, 1))
+    fading, sky = (enlarged(cells, parameters.factor) for cells in (1 - kept, sky))
+    return image + fading * (sky - image), kept
 
 
 def _typical_power(parameters: Parameters) -> float:
