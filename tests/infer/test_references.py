@@ -87,7 +87,7 @@ def test_the_leverage_table_agrees_with_the_exact_traces(alpha):
 
 def test_a_term_that_only_scatters_by_its_errors_has_no_variance():
     rng, errors = np.random.default_rng(0), np.full((200, 2), 0.01)
-    estimates = rng.normal(0, np.sqrt(errors + (0, 1)))
+    estimates = rng.normal(0, np.sqrt(np.add(errors, (0, 1))))
     variances = prior_variances(estimates, errors)
     assert not variances[:, 0].any()
     assert np.median(variances[:, 1]) == pytest.approx(1, rel=0.3)

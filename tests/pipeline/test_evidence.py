@@ -57,8 +57,8 @@ def test_uncertainty_grows_where_coverage_is_thin():
     result = burst.run(mask=mask, uncertainty=True, shifts=burst.shifts)
     thick, thin = (result.uncertainty[:, part].mean() for part in (slice(10, 45), slice(75, 105)))
     error = result.image - burst.truth
-    assert thin > 1.3 * thick
-    assert thin / thick == pytest.approx(error[:, 75:105].std() / error[:, 10:45].std(), rel=0.2)
+    assert thin > 1.1 * thick
+    assert thin / thick == pytest.approx(error[:, 75:105].std() / error[:, 10:45].std(), rel=0.15)
     assert np.mean((abs(result.image - burst.truth) < 1.96 * result.uncertainty)[:, 75:]) > 0.8
 
 

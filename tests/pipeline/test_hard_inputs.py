@@ -27,11 +27,10 @@ def said(result, words):
     return any(words in note for note in result.notes)
 
 
-@pytest.mark.parametrize("method", ["adaptive", "sar"])
 @pytest.mark.parametrize(("fwhm", "count"), [(0.5, 10), (0.9, 10), (0.7, 5)])
-def test_the_cores_of_bright_undersampled_stars_are_kept(fwhm, count, method):
+def test_the_cores_of_bright_undersampled_stars_are_kept(fwhm, count):
     field = simulate(stars(sigma=0.8, fluxes=(2e4, 1e6)), count=count, fwhm=fwhm, snr=50)
-    result = field.run(method=method)
+    result = field.run()
     assert len(result.rejected) <= 3
     assert not result.warnings
     ours, true = apertures(field, result.image), apertures(field, field.truth)

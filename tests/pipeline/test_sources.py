@@ -11,7 +11,7 @@ from napari_srhyper.pipeline import tiling
 
 SKY, READ_NOISE, SIDE = 300, 15, 128
 FOUR_POINT = np.array([(0, 0), (1.03, 4.48), (3.52, 2.04), (2.47, -1.53)])
-PLACES = np.mgrid[12 : SIDE - 8 : 13, 12 : SIDE - 8 : 13].reshape(2, -1).T + (0.3, 0.6)
+PLACES = np.mgrid[12 : SIDE - 8 : 13, 12 : SIDE - 8 : 13].reshape(2, -1).T + np.array([0.3, 0.6])
 
 
 def exposed(fluxes, shifts=FOUR_POINT, places=PLACES, added=0, seed=0):

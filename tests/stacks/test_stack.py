@@ -226,3 +226,8 @@ in_parts(parts.append, 100, 1)
 print(len(threads), len(parts))
 """
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"1", b"1"]
+
+
+def test_raw_colour_frames_get_a_warning():
+    result = sr.reconstruct_stack(sr.Stack(burst(), "TYX", mosaic="RGGB"), method="sar")
+    assert any("raw colour" in warning for warning in result.warnings)

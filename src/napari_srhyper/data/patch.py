@@ -14,6 +14,9 @@ from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.parameters import Parameters
 
+#: Rounding to even would lose every second pixel of a frame that is shifted by exactly a half.
+HALF = 0.5 + 1e-6
+
 
 def pad_for(factor: int) -> int:
     """The empty input pixels on each side of a region, at the least."""
@@ -63,7 +66,7 @@ class Patch:
         motion, indices = parameters.motion, parameters.indices
         self.warped = not motion.is_translation
         if self.warped:
-            nearest = motion.to_frames(self.cells.reshape(-1, 2)).round().astype(np.int32)
+            nearest = np.floor(motion.to_frames(self.cells.reshape(-1, 2)) + HALF).astype(np.int32)
             self._pixels = nearest.reshape(-1, *self.shape, 2)
             crops = [
                 _gather(frames, indices, self._pixels[:, top : top + height])

@@ -59,7 +59,7 @@ class Template:
         self.structure, self.shape = features.structure, np.array(image.shape)
         self.centre = (self.shape - 1) / 2
         slopes = np.array(np.gradient(image))
-        energy = ndimage.uniform_filter((slopes**2).sum(0), 5)
+        energy = ndimage.uniform_filter((slopes**2).sum(0), 5).clip(0)  # rounding can dip below
         # The busiest pixels of each of 16 blocks, so that the points span the image.
         blocks = np.array_split(np.arange(image.size).reshape(image.shape), min(4, len(image)))
         cells = [cell.ravel() for row in blocks for cell in np.array_split(row, 4, axis=1)]

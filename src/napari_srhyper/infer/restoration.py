@@ -15,6 +15,8 @@ MOST_ROUNDS = 4
 #: Light that the frame before or after shows this share of, at this many standard deviations, is
 #: not a hit on one frame.
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
+#: Where there are no data, the spline's tails leave specks of up to this share of the usual weight.
+SPECK_WEIGHT = 0.02
 #: In cycles per input pixel. Beyond it, the frames' mean holds only noise and the pixels' edges.
 BEAM_LIMIT = 0.6
 
@@ -46,12 +48,8 @@ def back_projected(estimate: Estimate, residuals: np.ndarray, weights: np.ndarra
     gains = estimate.parameters.gains.astype(np.float32)[:, None, None]
     beam = 1 / (1 + ((grid.fy[:, None] ** 2 + grid.fx**2) / BEAM_LIMIT**2).astype(np.float32) ** 3)
     sums, totals = (grid.image(camera.adjoint(weights * a), beam) for a in (residuals, gains))
-    # The spline's tails leave specks of weight where there are no data.
-    return (
-        sums
-        * totals
-        / (totals * totals + (0.02 * np.median(totals[::5, ::5].clip(0))) ** 2 + 1e-30)
-    )
+    speck = SPECK_WEIGHT * np.median(totals[::5, ::5].clip(0))
+    return sums * totals / (totals * totals + speck**2 + 1e-30)
 
 
 def varying(estimate: Estimate) -> np.ndarray:

@@ -31,7 +31,7 @@ def scores_of(
     unmodelled: np.ndarray,
     slack: np.ndarray,
 ) -> Scores:
-    """`unmodelled` is the `(y, x)` squared contrast. Scores allow for a further error of `slack`."""
+    """`unmodelled` is the `(y, x)` squared contrast. Scores also allow for an error of `slack`."""
     noise, out = parameters.noise, tuple(np.empty_like(residuals) for _ in Scores._fields)
     _score(
         patch.values,

@@ -169,7 +169,7 @@ def _with_legible_names(stack: Stack) -> Stack:
     return replace(
         stack,
         name=legible(stack.name),
-        notes=tuple(map(legible, stack.notes)),
+        notes=tuple(type(note)(legible(note)) for note in stack.notes),
         channel_names=tuple(map(legible, stack.channel_names)),
         position_names=tuple(map(legible, stack.position_names)),
         exposures=tuple(replace(e, name=legible(e.name)) for e in stack.exposures),

@@ -15,6 +15,8 @@ from napari_srhyper.model.grid import Grid
 #: The preconditioner's bands span these percentiles of `log(level / density)`. Two will do for a
 #: range of up to `TWO_BANDS`.
 SPANNED, TWO_BANDS = (85, 0.2), 7.0
+#: They are taken from every so many pixels.
+PERCENTILE_STEP = 11
 #: A band's power lies a little above the frequency at which prior and data are equal.
 STIFFENING = 2.0
 #: The Gaussian that rounds off the zeros of the data's spectrum, in cycles per input pixel.
@@ -49,8 +51,8 @@ class LocalModel:
         self, density: np.ndarray, level: np.ndarray, seen: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Frequency bands, each scaled by how soft the problem is there at each place."""
-        some = (slice(None, None, 3),) * 2
-        logs = np.log((level[some] / density[some])[seen[some]])
+        some = np.flatnonzero(seen)[::PERCENTILE_STEP]
+        logs = np.log(level.take(some) / density.take(some))
         stiff, soft = np.percentile(logs, SPANNED)
         ratios = np.exp(np.linspace(stiff, soft, 2 if stiff - soft < TWO_BANDS else 3))
         bands = self.bands(ratios)
