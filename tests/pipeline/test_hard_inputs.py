@@ -101,6 +101,13 @@ def test_a_bad_frame_is_named_and_does_no_harm(burst, clean, kind, place):
     assert burst.psnr(result) > burst.psnr(clean) - 0.2
 
 
+def test_a_frame_whose_noise_was_smoothed_does_not_pass_for_a_precise_one(burst):
+    smoothed = ndimage.gaussian_filter(burst.frames[2:3], (0, 1.5, 1.5))
+    assert burst.run(np.concatenate([burst.frames, smoothed])).used.tolist() == [True] * 10 + [
+        False
+    ]
+
+
 def test_a_repeated_frame_counts_once(burst, clean):
     result = burst.run(burst.frames[[0, 0, *range(1, 10), 3]])
     assert (result.remarks[1], result.remarks[11]) == ("repeats frame 0", "repeats frame 4")

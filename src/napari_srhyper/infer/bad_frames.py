@@ -9,6 +9,9 @@ from napari_srhyper.infer.terms import LEAST_GAIN
 #: A frame is unlike the rest if neighbouring pixels share a misfit of this many times the typical
 #: frame's variance. Such errors do not average out, as its weight assumes.
 UNLIKE = 9.0
+#: So is one whose adjacent residuals correlate this much more than the typical frame's. Its noise
+#: was smoothed, and would pass for precision.
+SMOOTHED_NOISE = 0.5
 #: A gain or a misfit must stand this many standard errors above zero.
 SIGMAS = 5.0
 
@@ -23,6 +26,7 @@ def bad_frames(fit: Fit) -> dict[int, str]:
     is_empty &= parameters.gains < np.median(parameters.gains) / SIGMAS
     shared = neighbour_covariance(estimate) - SIGMAS / np.sqrt(pixels)
     is_unlike = shared * np.median(parameters.betas) / parameters.betas > UNLIKE
+    is_unlike |= shared - np.median(shared) > SMOOTHED_NOISE
     is_unlike |= 2 * estimate.weights.outliers.sum((1, 2)) > pixels
     bad = np.flatnonzero(is_empty | is_unlike).tolist()
     reasons = ("blurred, or unlike the other frames", "shows little or none of the scene")

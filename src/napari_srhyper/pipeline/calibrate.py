@@ -20,7 +20,7 @@ from napari_srhyper.measure.detail import hidden_detail, is_aliased
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
-from napari_srhyper.pipeline.diagnosis import misfit_notes
+from napari_srhyper.pipeline.diagnosis import has_local_motion, misfit_notes
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.settings import CORRECTIONS
 
@@ -91,7 +91,9 @@ def calibrate(inputs: Inputs) -> Calibration:
     left_out |= reasons
     task = task[np.flatnonzero(np.isin(start.indices, fit.estimate.parameters.indices))]
     aliased = is_aliased(fit.sar)
-    if aliased and (fill := likeliest_fill_factor(fit, task)) < settings.fill_factor:
+    fill = likeliest_fill_factor(fit, task) if aliased else settings.fill_factor
+    # Smaller pixels would also absorb some of the seeing, but are not its cause.
+    if fill < settings.fill_factor and not has_local_motion(fit.estimate):
         said.append(notes.small_pixels(fill))
         # To small pixels, detail of one pixel's period looks like a level or a blur for each frame.
         task = replace(task, allowed=allowed - {"levels", "frame_blur"})

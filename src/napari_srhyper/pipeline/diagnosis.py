@@ -34,9 +34,9 @@ def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
             offset = _largest_offset(estimate, given)
             if offset > NOTABLE_OFFSET:
                 return [notes.contradicted_positions(offset)]
-    if error < NOTABLE_ERROR or min(estimate.patch.shape) < BLOCK:
+    if error < NOTABLE_ERROR:
         return []
-    return [notes.misfit(error, is_local_motion=_moving_share(estimate) > MOVING_SHARE)]
+    return [notes.misfit(error, has_local_motion(estimate))]
 
 
 def _shifts_pull(estimate: Estimate) -> bool:
@@ -51,12 +51,14 @@ def _largest_offset(estimate: Estimate, given: Parameters) -> float:
     return float(np.hypot(*(errors - np.median(errors, axis=0)).T).max()) if len(errors) else 0.0
 
 
-def _moving_share(estimate: Estimate) -> float:
-    """The share of the residuals' chi-square that lies along the scene's slopes, block by block."""
+def has_local_motion(estimate: Estimate) -> bool:
+    """Whether much of the residuals' chi-square lies along the scene's slopes, block by block."""
+    if min(estimate.patch.shape) < BLOCK:
+        return False
     weights, residuals = estimate.diagonal, estimate.residuals
     explained = sum(
         binned(weights * residuals * slope, BLOCK) ** 2
         / (binned(weights * slope**2, BLOCK) + 1e-20)
         for slope in Derivatives(estimate).slopes
     )
-    return float(np.sum(explained) / (binned(weights * residuals**2, BLOCK).sum() + 1e-20))
+    return bool(np.sum(explained) > MOVING_SHARE * binned(weights * residuals**2, BLOCK).sum())
