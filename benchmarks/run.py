@@ -1,6 +1,6 @@
 """Print the tables of docs/benchmarks.md: `python benchmarks/run.py [PART...]`.
 
-It needs the `benchmarks` extra, and takes about six minutes on two cores.
+It needs the `benchmarks` extra, and takes about ten minutes on two cores.
 """
 
 import argparse
