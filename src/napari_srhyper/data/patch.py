@@ -1,5 +1,6 @@
 """Regions of the scene, with the pixels of every frame that fall in them."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from scipy import fft
 from napari_srhyper.data.filters import filled
 from napari_srhyper.data.frames import Crop, Frames
 from napari_srhyper.model.camera import Camera
+from napari_srhyper.model.compiled import kernel
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.parameters import Parameters
@@ -57,6 +59,9 @@ class Patch:
     rows between them, so that a sample is solved like a tile. A patch is never changed.
     """
 
+    #: What was subtracted from the `values`.
+    background: np.ndarray | float = 0.0
+
     def __init__(self, frames: Frames, parameters: Parameters, regions: Regions) -> None:
         self.frames, self.regions, self.pad = frames, regions, pad_for(parameters.factor)
         height, width = regions.shape
@@ -85,6 +90,12 @@ class Patch:
             self.variance[~self.valid] = 1
         self.saturated = saturated if saturated is not None and saturated.any() else None
 
+    def less(self, background: np.ndarray) -> "Patch":
+        """With this `(frame, y, x)` background subtracted, in place of the present one."""
+        other = copy(self)
+        other.values, other.background = self.values + (self.background - background), background
+        return other
+
     def joined(self, parts: list) -> Any:
         """One `(..., y, x)` array for each region, laid out like the cells. None stays None."""
         if len(parts) == 1 or parts[0] is None:
@@ -109,6 +120,26 @@ class Patch:
         if self.warped:
             return self._pixels[frame, y, x]
         return self.cells[y, x] - self._whole_shifts[frame]
+
+    @cached_property
+    def sensor_axes(self) -> tuple[np.ndarray, ...]:
+        """Sensor rows and columns, from 0. They broadcast to `(region, frame, y, x)`."""
+        if not self.warped:
+            return np.indices(self.regions.shape, sparse=True)
+        axes = (self.split(self._pixels[..., axis]) for axis in (0, 1))
+        return tuple(a - a.min((2, 3), keepdims=True) for a in axes)
+
+    def on_sensor(self, values: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
+        """`(n, y, x)`: sums of `(frame, y, x)` values by sensor pixel, in `(n, frame)` mixtures.
+
+        They lie where a central frame has these pixels. Those that it lacks are left out.
+        """
+        moves = self._pixels if self.warped else -self._whole_shifts[:, None, None]
+        middles = moves[:, moves.shape[1] // 2, moves.shape[2] // 2]
+        moves = moves - moves[abs(middles - np.median(middles, axis=0)).sum(1).argmin()]
+        sums = np.zeros((len(mixtures), *self.shape), np.float32)
+        _add_moved(values, moves.astype(np.int64), mixtures.astype(np.float32), sums)
+        return sums
 
     def displacements(self, motion: Motion) -> np.ndarray:
         """Each pixel's place relative to its cell, as `Camera` takes them."""
@@ -149,6 +180,25 @@ class Patch:
 def per_frame(values: np.ndarray) -> np.ndarray:
     """One value for each frame, shaped to multiply a patch's arrays."""
     return values.astype(np.float32)[:, None, None]
+
+
+@kernel
+def _add_moved(
+    values: np.ndarray, moves: np.ndarray, mixtures: np.ndarray, out: np.ndarray
+) -> None:
+    """`moves` is `(frame, y, x, 2)`, or `(frame, 1, 1, 2)` if whole rows move together."""
+    count, height, width = values.shape
+    run = width if moves.shape[2] == 1 else 1
+    for k in range(count):
+        for y in range(height):
+            for first in range(0, width, run):
+                dy, dx = moves[k, min(y, moves.shape[1] - 1), first]
+                low, high = max(first, -dx), min(first + run, width - dx)
+                if 0 <= y + dy < height and low < high:
+                    for n in range(len(out)):
+                        row, target = values[k, y, low:high], out[n, y + dy, low + dx :]
+                        for x in range(high - low):
+                            target[x] += mixtures[n, k] * row[x]
 
 
 def _gather(frames: Frames, indices: np.ndarray, pixels: np.ndarray) -> Crop:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft
 
 from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.backgrounds import Backgrounds
 from napari_srhyper.infer.likelihood import Likelihood, Weights
 from napari_srhyper.infer.solver import solve
 from napari_srhyper.model.camera import Camera
@@ -33,6 +34,8 @@ class Estimate:
     residuals: np.ndarray
     #: Whether the scene was solved for, so that pixels can be judged against it.
     is_solved: bool = True
+    #: Weights that stand in for a judgement against this scene.
+    inherited: Weights | None = None
 
     @classmethod
     def start(cls, patch: Patch, parameters: Parameters) -> "Estimate":
@@ -53,7 +56,7 @@ class Estimate:
 
     @cached_property
     def weights(self) -> Weights:
-        return (
+        return self.inherited or (
             self.likelihood.weights(self.residuals)
             if self.is_solved
             else self.likelihood.first_weights
@@ -70,10 +73,26 @@ class Estimate:
         weights = self.weights.precision * ~self.weights.outliers
         prior, spectrum = AdaptivePrior.after_sar(patch, parameters, scale, self.spectrum, weights)
         residuals = residuals_of(spectrum, patch, parameters, self.camera)
-        adapted = replace(self, prior=prior, spectrum=spectrum, residuals=residuals)
         # What one smoothness misses on stars and edges is its own fault, not the frames'.
-        vars(adapted)["weights"] = replace(self.weights, find_misfit=lambda: 1.0)
-        return adapted
+        kept = replace(self.weights, find_misfit=lambda: 1.0)
+        return replace(self, prior=prior, spectrum=spectrum, residuals=residuals, inherited=kept)
+
+    @cached_property
+    def backgrounds(self) -> Backgrounds:
+        """Their variances, as these residuals show them."""
+        residuals = self.likelihood.censored(self.residuals) + self.patch.background
+        # A whole row may have been taken for outliers, and must be able to come back.
+        doubtful = self.weights.outliers / (self.residuals**2 + 1e-20)
+        weights = self.diagonal + np.minimum(doubtful, self.weights.precision)
+        return Backgrounds(self.patch, residuals, weights)
+
+    def less_backgrounds(self, backgrounds: Backgrounds) -> "Estimate":
+        """The same scene, with the frames' backgrounds fitted to it."""
+        before = self.patch.background
+        after = backgrounds.explained(self.likelihood.censored(self.residuals) + before)
+        likelihood = Likelihood(self.patch.less(after), self.parameters)
+        residuals = self.residuals + (before - after)
+        return replace(self, likelihood=likelihood, residuals=residuals, inherited=None)
 
     def at(self, parameters: Parameters) -> "Estimate":
         """The same scene and prior, under other parameters for the same frames."""
@@ -113,6 +132,22 @@ def step(
     change += estimate.spectrum
     residuals = np.subtract(estimate.residuals, explained, out=explained)
     return Estimate(estimate.likelihood, prior, camera, change, residuals)
+
+
+def step_with_backgrounds(estimate: Estimate) -> Estimate:
+    """`step`, with the backgrounds eliminated, so that the prior decides what they share."""
+    if not estimate.parameters.has_backgrounds:
+        return step(estimate)
+    backgrounds, diagonal, known = (
+        estimate.backgrounds,
+        estimate.diagonal,
+        estimate.patch.background,
+    )
+
+    def weigh(change: np.ndarray) -> np.ndarray:
+        return (change - backgrounds.explained(change)) * diagonal
+
+    return step(estimate, (lambda r: weigh(r + known), weigh)).less_backgrounds(backgrounds)
 
 
 def residuals_of(

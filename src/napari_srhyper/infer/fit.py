@@ -11,6 +11,7 @@ from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.estimate import Estimate, step
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
+from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.infer.term_fit import TermFit
 from napari_srhyper.infer.terms import TERMS, Blur, Term
 from napari_srhyper.model.parameters import BLUR_ERROR, Parameters
@@ -38,6 +39,9 @@ class Task:
     allowed: Collection[str]
     adaptive: bool
 
+    def without(self, *names: str) -> "Task":
+        return replace(self, allowed=set(self.allowed) - set(names))
+
     def __getitem__(self, kept: np.ndarray) -> "Task":
         """Only for the frames at the positions `kept`."""
         return replace(self, given=self.given[kept], fixed=self.fixed[kept])
@@ -54,6 +58,8 @@ class Fit:
     history: tuple[tuple[float, float], ...] = ()
     #: How far the last round was from `SETTLED`; below 1 it had settled.
     unrest: float = np.inf
+    #: Whether the residuals show a pattern on the sensor. The fit is then not to be trusted.
+    has_pattern: bool = False
 
 
 def fit_sample(frames: Frames, start: Parameters, regions: Regions, task: Task) -> Fit:
@@ -61,9 +67,14 @@ def fit_sample(frames: Frames, start: Parameters, regions: Regions, task: Task) 
     patch = Patch(frames, start, regions)
     estimate = Estimate.start(patch, _first_values(patch, start, task))
     fit = _round(Fit(estimate, estimate), task, [])
+    # A strong pattern would pull the frames onto each other, and then pass for the scene.
+    if "pattern" in task.allowed and shows_pattern(fit.estimate):
+        return replace(fit, has_pattern=True)
     fit = _converged(fit, task, (1, MOST_ROUNDS))
     if task.adaptive:
         fit = _converged(replace(fit, estimate=fit.estimate.adapting()), task, ADAPTIVE_ROUNDS)
+    if "pattern" in task.allowed:
+        return replace(fit, has_pattern=shows_pattern(fit.estimate))
     return fit
 
 
@@ -75,10 +86,22 @@ def _converged(fit: Fit, task: Task, rounds: tuple[int, int]) -> Fit:
         tries = not tested and (fit.unrest < NEARLY or number % 6 == 0) and number >= rounds[0] - 1
         terms = [t for t in allowed if tries or not t.negligible or _in_use(t, fit, task)]
         before, fit = set(fit.errors), _round(fit, task, terms)
+        if tries:
+            fit = _with_backgrounds_tested(fit, task)
         tested = (tested or len(terms) == len(allowed)) and set(fit.errors) <= before
         if tested and fit.unrest < 1 and number >= rounds[0]:
             break
     return fit
+
+
+def _with_backgrounds_tested(fit: Fit, task: Task) -> Fit:
+    estimate = fit.estimate
+    if "backgrounds" not in task.allowed or estimate.parameters.has_backgrounds:
+        return fit
+    if len(task.given) < 2 or not estimate.backgrounds.is_needed:
+        return fit
+    estimate = estimate.at(replace(estimate.parameters, has_backgrounds=True))
+    return replace(fit, estimate=estimate, unrest=np.inf)
 
 
 def _in_use(term: Term, fit: Fit, task: Task) -> bool:
@@ -89,6 +112,10 @@ def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
     """One `step`, with the terms, the noise and alpha updated after it."""
     estimate, cells = fit.estimate, interior(fit.estimate.patch)
     before, adapts = estimate.parameters, estimate.prior.adapts
+    if before.has_backgrounds:
+        estimate = replace(
+            estimate.less_backgrounds(estimate.backgrounds), inherited=estimate.inherited
+        )
     limits = () if adapts else (SAR_STEPS, SAR_TOLERANCE * cells.size)
     parameters, errors, moved = before, {}, 0.0
     if terms:

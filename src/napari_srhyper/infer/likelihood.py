@@ -181,7 +181,8 @@ class Likelihood:
             (found.scores, self._against_consensus.scores),
             gross_scores(noise.outlier_rates),
         )
-        if len(valid) >= FEWEST_FRAMES and any((a.max((1, 2)) > limits).any() for a in scores):
+        can_reject = noise.has_outliers and len(valid) >= FEWEST_FRAMES
+        if can_reject and any((a.max((1, 2)) > limits).any() for a in scores):
             outliers, gross = find_outliers(scores, self._sharpening, valid, limits)
         shared: np.ndarray | float = 0.0
         if noise.shared_error:

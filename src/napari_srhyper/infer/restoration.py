@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse, spatial
 
 from napari_srhyper.data.patch import Patch
-from napari_srhyper.infer.estimate import Estimate, step
+from napari_srhyper.infer.estimate import Estimate, step_with_backgrounds
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.sar import with_spare_data
 
@@ -28,13 +28,13 @@ def restore(patch: Patch, parameters: Parameters, adaptive_scale: float | None) 
     estimate = Estimate.start(patch, parameters)
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
-        estimate = step(estimate)
+        estimate = step_with_backgrounds(estimate)
         if not (estimate.weights.gross > known).any():
             break
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
         for _ in range(ADAPTIVE_ROUNDS):
-            estimate = step(estimate)
+            estimate = step_with_backgrounds(estimate)
     return estimate
 
 

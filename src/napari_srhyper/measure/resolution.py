@@ -19,11 +19,15 @@ class Resolution:
     #: Infinite when the halves share nothing.
     period: float
     mean_period: float
+    #: Whether the halves agree up to the output's own pixels, so a larger factor may do better.
+    is_grid_limit: bool = False
 
     def describe(self, pixel_size: float, unit: str) -> str:
         if not np.isfinite(self.period):
             return "the two halves of the frames share no detail"
         ours = f"resolution {self.period * pixel_size:.3g} {unit}"
+        if self.is_grid_limit:
+            ours += " (the limit of the output grid)"
         if not np.isfinite(self.mean_period):
             return ours
         limited = " (the limit of its pixels)" if self.mean_period <= 2 else ""

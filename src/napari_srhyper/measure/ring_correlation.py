@@ -1,5 +1,6 @@
 """Measure resolution on two halves of the frames that share no noise."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +17,18 @@ from napari_srhyper.model.motion import is_undithered
 from napari_srhyper.model.parameters import Parameters
 
 RINGS_PER_CYCLE = 32
+#: A smaller transfer is the rounding of a PSF's table.
+NOTHING_PASSED = 1e-4
 
 
-def measure_resolution(frames: Frames, parameters: Parameters, regions: Regions) -> Resolution:
+def measure_resolution(
+    frames: Frames, parameters: Parameters, regions: Regions, pattern: Callable[[Grid], np.ndarray]
+) -> Resolution:
     """The halves are solved under the SAR prior, whatever the method.
 
-    An adaptive prior would sharpen both halves alike, and that agreement is no evidence.
+    An adaptive prior would sharpen both halves alike, and that agreement is no evidence. Nor
+    is a pattern on the sensor: `pattern(grid)` is the power that the halves may share by it, over
+    that of one half's noise.
     """
     # A filter changes no correlation, until it leaves a ring nothing but leakage from lower ones.
     grid = grid_of((8, 8), parameters.factor)
@@ -35,16 +42,17 @@ def measure_resolution(frames: Frames, parameters: Parameters, regions: Regions)
         images.append(patch.split(patch.inside(patch.grid.image(estimate.spectrum))))
         means.append(patch.split(_aligned_mean(estimate)))
     per_cycle = min(RINGS_PER_CYCLE, max(min(regions.shape) // 2, 2))
-    frequencies, ours, chance = _correlation(images, parameters.factor, per_cycle)
-    _, theirs, _ = _correlation(means, 1, per_cycle)
-    limit = _unaliased_limit(parameters)
+    frequencies, ours, chance = _correlation(images, parameters.factor, per_cycle, pattern)
+    _, theirs, _ = _correlation(means, 1, per_cycle, pattern)
+    limit = min(_unaliased_limit(parameters), _cut_off(parameters))
     ours[frequencies > limit] = 0
     return Resolution(
         frequencies,
         ours,
         np.pad(theirs, (0, len(ours) - len(theirs))),
-        _period(frequencies, ours, chance, limit),
-        _period(frequencies, theirs, chance, 0.5),
+        period := _period(frequencies, ours, chance, limit),
+        _period(frequencies, theirs, chance, min(limit, 0.5)),
+        is_grid_limit=bool(period <= 2 / parameters.factor),
     )
 
 
@@ -66,21 +74,24 @@ def _rings(grid: Grid, per_cycle: int) -> np.ndarray:
 
 
 def _correlation(
-    pair: list[np.ndarray], factor: int, per_cycle: int
+    pair: list[np.ndarray], factor: int, per_cycle: int, pattern: Callable[[Grid], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each ring's frequency and correlation, and the correlation that chance rarely exceeds."""
     count, height, width = pair[0].shape
     taper = np.outer(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) ** 2 for n in (height, width)))
     # Flattening the spectrum first keeps strong low frequencies from leaking into every ring.
     a, b = (fft.rfft2(high_pass(image.astype(float)) * taper) for image in pair)
-    rings = _rings(Grid((height // factor, width // factor), factor), per_cycle).ravel()
+    grid = Grid((height // factor, width // factor), factor)
+    rings = _rings(grid, per_cycle).ravel()
     size = per_cycle * factor // 2 + 1
     cross, power_a, power_b = (
         np.bincount(rings, (u * v.conj()).real.sum(0).ravel(), size)[1:size]
         for u, v in ((a, b), (a, a), (b, b))
     )
+    noise = (abs(a - b) ** 2).sum(0) / 2
+    cross -= np.bincount(rings, (noise * pattern(grid)).ravel(), size)[1:size]
     independent = count * np.bincount(rings, minlength=size)[1:size] / 2  # the taper halves them
-    correlation = cross / np.sqrt(power_a * power_b + 1e-300)
+    correlation = np.maximum(cross / np.sqrt(power_a * power_b + 1e-300), -1)
     return np.arange(1, size) / per_cycle, correlation, np.tanh(3 / np.sqrt(independent + 1))
 
 
@@ -102,6 +113,15 @@ def _unaliased_limit(parameters: Parameters) -> float:
         if np.mean(resolved[rings == ring] > 0.5) < 0.5:
             return ring / 32 if ring > 18 else 0.5
     return grid.factor / 2
+
+
+def _cut_off(parameters: Parameters) -> float:
+    """The frequency beyond which no frame's PSF passes anything."""
+    grid = grid_of((RINGS_PER_CYCLE, RINGS_PER_CYCLE), parameters.factor)
+    passed = np.zeros(grid.laplacian.shape, bool)
+    for psf in set(parameters.psfs):
+        passed |= True if psf is None else abs(psf.otf(grid.fy, grid.fx)) > NOTHING_PASSED
+    return float(np.hypot(grid.fy[:, None], grid.fx)[passed].max(initial=1 / RINGS_PER_CYCLE))
 
 
 def _period(

@@ -9,6 +9,8 @@ MAX_DEGREE = 5
 #: Powers of (y, x), lowest degree first: 1, y, x, y², yx, x², ...
 POWERS = np.array([(n - j, j) for n in range(MAX_DEGREE + 1) for j in range(n + 1)])
 NEGLIGIBLE_PIXELS = 1e-3
+#: Frames with fewer effective sub-pixel phases than this all sample the same places.
+DISTINCT_PHASES = 1.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,4 +139,4 @@ def phase_coverage(motion: Motion, factor: int) -> float:
 
 def is_undithered(motion: Motion) -> bool:
     """Whether the frames differ by whole pixels at most."""
-    return 4 * phase_coverage(motion, 2) < 1.15
+    return 4 * phase_coverage(motion, 2) < DISTINCT_PHASES

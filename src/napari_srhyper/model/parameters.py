@@ -43,6 +43,8 @@ class Parameters:
     noise: Noise
     #: The strength of the papers' prior.
     alpha: float = 1.0
+    #: Whether the frames have backgrounds of their own, which each patch then fits for itself.
+    has_backgrounds: bool = False
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod

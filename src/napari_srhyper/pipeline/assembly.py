@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
-from napari_srhyper.model.motion import phase_coverage
+from napari_srhyper.model.motion import DISTINCT_PHASES, phase_coverage
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.frame_report import per_frame_columns
@@ -49,7 +49,7 @@ class Assembly:
         if settings.residuals:
             self.arrays["residuals"] = np.full(inputs.frames.data.shape, np.nan, inputs.dtype)
         self.rejected: list[np.ndarray] = []
-        self.saturated, self.light = False, np.zeros(2)
+        self.saturated, self.has_pattern, self.light = False, False, np.zeros(2)
         self.unseen, self.cells = 0, shape[0] * shape[1]
 
     def add(self, tile: Tile, part: TileResult) -> None:
@@ -69,6 +69,7 @@ class Assembly:
         self.arrays["coverage"][target] = repeated(part.coverage, factor)
         self.unseen += part.coverage.size - int(np.count_nonzero(part.coverage))
         self.saturated |= part.saturated
+        self.has_pattern |= part.has_pattern
         self.light += part.light
         self.rejected.append(part.rejected)
         if part.residuals is not None:
@@ -104,6 +105,8 @@ class Assembly:
             history=found.history,
             varying_light=float(self.light[1] / (self.light.sum() + 1e-30)),
             resolution=resolution,
+            pattern=found.pattern,
+            finer_detail=found.aliased and coverage * parameters.factor**2 > DISTINCT_PHASES,
             **self.arrays,
             **per_frame_columns(self.inputs, found, rejected),
         )

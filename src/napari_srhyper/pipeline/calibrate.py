@@ -4,34 +4,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_srhyper.data.blank import blank_pixels
 from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.screening import find_saturation, screen
+from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.infer.alignment import align
 from napari_srhyper.infer.anchoring import anchored
 from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.defects import sensor_defects
-from napari_srhyper.infer.fit import Fit, Task, fit_sample
+from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.hyperparameters import Constraints
+from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.infer.noise_fit import with_shared_error
-from napari_srhyper.infer.sample import choose_regions
+from napari_srhyper.infer.sample_fit import fit_enough
+from napari_srhyper.infer.still_detail import StillDetail, still_detail
 from napari_srhyper.measure.detail import hidden_detail, is_aliased
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
-from napari_srhyper.pipeline.diagnosis import has_local_motion, misfit_notes
+from napari_srhyper.pipeline.diagnosis import has_local_motion, misfit_notes, pattern_note
 from napari_srhyper.pipeline.inputs import Inputs
+from napari_srhyper.pipeline.self_calibration import self_calibrated
 from napari_srhyper.pipeline.settings import CORRECTIONS
-
-#: Input pixels of each frame in the sample, with and without shifts to estimate.
-CELLS_TO_REGISTER, CELLS_OTHERWISE = 96**2, 72**2
-#: Limits on the sample's output pixels, and on its pixels in all frames together.
-SAMPLE_PIXELS, MOST_SAMPLES = 200_000, 5_000_000
-#: What is enough for most stacks, of those pixels in all frames together.
-USUAL_SAMPLES = 150_000
-#: A sample that leaves the shifts less certain than this, in input pixels, is enlarged.
-SHIFT_ERROR = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +50,18 @@ class Calibration:
     #: Whether the frames hold detail finer than their pixels, and see `hidden_detail`.
     aliased: bool
     hidden_detail: float
+    #: What was found on the sensor, and is already removed from the `frames`.
+    pattern: SensorPattern | None = None
+    #: Whether some of it is finer than vignetting.
+    local_pattern: bool = False
+    #: Whether tiles should look for a pattern that the sample missed.
+    may_have_pattern: bool = False
+    #: The variance of a white pattern that the frames had or may have, over their mean's noise.
+    pattern_power: float = 0.0
 
 
-def calibrate(inputs: Inputs) -> Calibration:
+def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
+    """The sample may miss a speck of dust. If a tile shows one, `suspects_pattern` says so."""
     settings = inputs.settings
     frames, left_out, twins = screen(inputs.frames, set(settings.exclude), settings.bad_frames)
     indices = np.array([k for k in range(len(frames)) if k not in left_out])
@@ -82,22 +87,41 @@ def calibrate(inputs: Inputs) -> Calibration:
             said.append(notes.NOT_ALIGNED)
     if "shifts" not in allowed:
         allowed.discard("rotation")
+    if len(start) < FEWEST_FRAMES:
+        allowed.discard("pattern")
+    blank = blank_pixels(frames, start.indices, start.motion) if "pattern" in allowed else None
+    pattern = None if blank is None else SensorPattern.masking(blank)
+    if blank is not None:
+        frames = SensorPattern.masking(blank).removed_from(frames)
+        said.append(notes.blank_pixels(float(blank.mean())))
     if settings.outliers:
         frames = replace(frames, defects=sensor_defects(frames, start.indices, start.motion))
     fixed = in_scaled_units(inputs.given, frames)[given.indices]
     # One smoothness misplaces frames of bright points, so shifts are always judged adaptively.
     task = Task(given, fixed, allowed, settings.method == "adaptive" or "shifts" in allowed)
-    fit, rejects, reasons = _fit_sound_frames(frames, start, task)
+    sensor = self_calibrated(frames, start, task, suspects_pattern)
+    fit, frames, task = sensor.fit, sensor.fit.estimate.patch.frames, task.without("pattern")
+    if sensor.pattern is not None:
+        pattern = sensor.pattern.after(pattern)
+        said.append(pattern_note(sensor))
+    fit, task, rejects, reasons = _without_bad_frames(fit, start, task)
     left_out |= reasons
-    task = task[np.flatnonzero(np.isin(start.indices, fit.estimate.parameters.indices))]
+    still = still_detail(fit.estimate) if sensor.local is None else StillDetail()
+    variance = still.possible if sensor.local is None else sensor.local.white_variance
+    pattern_power = variance * float(fit.estimate.parameters.betas.sum())
+    if still.sure and settings.pattern:
+        fit = _with_shared_noise(fit, task, still.sure)
+        said.append(notes.inseparable_pattern(np.sqrt(still.sure) * frames.scale))
     aliased = is_aliased(fit.sar)
-    fill = likeliest_fill_factor(fit, task) if aliased else settings.fill_factor
+    is_moving = has_local_motion(fit.estimate)
     # Smaller pixels would also absorb some of the seeing, but are not its cause.
-    if fill < settings.fill_factor and not has_local_motion(fit.estimate):
+    if aliased and not is_moving:
+        fit = _with_likeliest_pixels(fit, task)
+    if (fill := fit.estimate.parameters.fill_factor) < settings.fill_factor:
         said.append(notes.small_pixels(fill))
-        # To small pixels, detail of one pixel's period looks like a level or a blur for each frame.
-        task = replace(task, allowed=allowed - {"levels", "frame_blur"})
-        fit = _fit_enough(frames, replace(fit.estimate.parameters, fill_factor=fill), task)
+
+    if fit.estimate.parameters.has_backgrounds:
+        said.append(notes.BACKGROUNDS)
 
     fitted = with_shared_error(fit.estimate.parameters)
     if settings.method == "sar":
@@ -107,7 +131,7 @@ def calibrate(inputs: Inputs) -> Calibration:
     if wanted in left_out and (settings.reference is not None or wanted not in settings.exclude):
         said.append(notes.other_reference(wanted, left_out[wanted], fitted.indices[reference]))
     is_given = inputs.motion is not None and not (settings.refine or motion.certain)
-    said += misfit_notes(fit.estimate, given if is_given else None)
+    said += misfit_notes(fit.estimate, given if is_given else None, is_moving)
     if "shifts" in allowed:
         fitted, *rejects = anchored([fitted, *rejects], reference, motion)
     anchor = slice(None) if inputs.is_movie else reference
@@ -128,6 +152,10 @@ def calibrate(inputs: Inputs) -> Calibration:
         _known_variances(fit, len(frames)),
         aliased,
         hidden_detail(fit.sar) if settings.uncertainty or settings.draws else 1.0,
+        pattern,
+        sensor.local is not None,
+        not sensor.is_complete,
+        pattern_power,
     )
 
 
@@ -137,42 +165,38 @@ def in_scaled_units(given: Constraints, frames: Frames) -> Constraints:
     return Constraints(given.groups, given.alpha and given.alpha * unit, variances)
 
 
-def _fit_sound_frames(
-    frames: Frames, start: Parameters, task: Task
-) -> tuple[Fit, list[Parameters], dict[int, str]]:
-    """The fit without the bad frames, their parameters, and why each was left out."""
+def _without_bad_frames(
+    fit: Fit, start: Parameters, task: Task
+) -> tuple[Fit, Task, list[Parameters], dict[int, str]]:
+    """The fit and task without the bad frames, their parameters, and why each was left out."""
     rejects: list[Parameters] = []
     reasons: dict[int, str] = {}
     while True:
-        fit = _fit_enough(frames, start, task)
         bad = bad_frames(fit) if "bad_frames" in task.allowed else {}
         if not bad or 2 * (len(reasons) + len(bad)) >= len(reasons) + len(start):
-            return fit, rejects, reasons
+            return fit, task, rejects, reasons
         rejects.append(fit.estimate.parameters[np.array(list(bad))])
         reasons |= {int(start.indices[k]): reason for k, reason in bad.items()}
         kept = np.setdiff1d(np.arange(len(start)), list(bad))
         start, task = start[kept], task[kept]
+        fit = fit_enough(fit.estimate.patch.frames, start, task)
 
 
-def _fit_enough(frames: Frames, start: Parameters, task: Task) -> Fit:
-    """The fit on a sample that is large enough for the shifts."""
-    shifts = start.motion.shifts
-    central = int(np.argmin(np.hypot(*(shifts - np.median(shifts, axis=0)).T)))
-    crop, most = frames.whole(start.indices[central]), max(MOST_SAMPLES // len(start), 400)
+def _with_shared_noise(fit: Fit, task: Task, variance: float) -> Fit:
+    """The fit if the frames' mean has this much more noise, which more frames do not lower."""
+    fitted = fit.estimate.parameters
+    variances = fitted.noise.variances + len(fitted) * variance * fitted.gains**2
+    plain = Task(fitted, replace(task.fixed, variances=variances), (), task.adaptive)
+    return replace(fit_enough(fit.estimate.patch.frames, fitted, plain), errors=fit.errors)
 
-    def attempt(cells: int) -> Fit:
-        return fit_sample(frames, start, choose_regions(crop, central, start.motion, cells), task)
 
-    cells = CELLS_TO_REGISTER if "shifts" in task.allowed else CELLS_OTHERWISE
-    cells = min(
-        cells, SAMPLE_PIXELS // start.factor**2, max(USUAL_SAMPLES // len(start), cells // 3)
-    )
-    cells = min(crop.values.size if crop.values.size < 2 * cells else cells, most)
-    fit = attempt(cells)
-    shortfall = np.sqrt(np.median(fit.errors.get("shifts", np.inf))) / SHIFT_ERROR
-    wanted = int(min(cells * (2 * shortfall) ** 2, 16 * cells, most))
-    is_short = "shifts" in fit.errors and shortfall > 1
-    return attempt(wanted) if is_short and min(wanted, crop.values.size) > 2 * cells else fit
+def _with_likeliest_pixels(fit: Fit, task: Task) -> Fit:
+    fitted, fill = fit.estimate.parameters, likeliest_fill_factor(fit, task)
+    if fill == fitted.fill_factor:
+        return fit
+    # To small pixels, detail of one pixel's period looks like a level or a blur for each frame.
+    task = task.without("levels", "frame_blur")
+    return fit_enough(fit.estimate.patch.frames, replace(fitted, fill_factor=fill), task)
 
 
 def _known_variances(fit: Fit, count: int) -> np.ndarray:

@@ -6,10 +6,12 @@ from napari_srhyper.data.filters import binned
 from napari_srhyper.infer.alignment import align
 from napari_srhyper.infer.bad_frames import neighbour_covariance
 from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.pattern import separable_share
 from napari_srhyper.infer.term_fit import TermFit
 from napari_srhyper.infer.terms import Derivatives, Shifts
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
+from napari_srhyper.pipeline.self_calibration import SelfCalibration
 
 #: The model's error, as a share of the local contrast, from which it costs visible sharpness.
 NOTABLE_ERROR = 0.04
@@ -18,12 +20,14 @@ NOTABLE_ERROR = 0.04
 NOTABLE_OUTLIERS, NOTABLE_PATTERN = 0.002, 0.05
 #: Given positions are contradicted from this error on, in input pixels.
 NOTABLE_OFFSET = 0.15
+#: Frames whose motion shows less than this share of a pattern lose fine detail with it.
+SEPARABLE = 0.15
 #: Local motion is named if a shift for each block of this many input pixels a side explains this
 #: share of the residuals. Chance gives 2 / 36.
 BLOCK, MOVING_SHARE = 6, 0.2
 
 
-def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
+def misfit_notes(estimate: Estimate, given: Parameters | None, is_moving: bool) -> list[str]:
     """`given` holds all frames' positions, if the user fixed them."""
     error = estimate.parameters.noise.model_error
     if given is not None and len(given) > 1:
@@ -36,7 +40,16 @@ def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
                 return [notes.contradicted_positions(offset)]
     if error < NOTABLE_ERROR:
         return []
-    return [notes.misfit(error, has_local_motion(estimate))]
+    return [notes.misfit(error, is_moving)]
+
+
+def pattern_note(sensor: SelfCalibration) -> str:
+    if sensor.local is None:
+        return notes.VIGNETTING
+    estimate = sensor.fit.estimate
+    size = float(sensor.local.offsets.std() * estimate.patch.frames.scale)
+    is_separable = separable_share(estimate.parameters) > SEPARABLE
+    return notes.pattern(size) if is_separable else notes.inseparable_pattern(size)
 
 
 def _shifts_pull(estimate: Estimate) -> bool:

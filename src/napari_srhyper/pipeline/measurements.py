@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,15 +11,15 @@ from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.errors import InputError
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Task, fit_sample
+from napari_srhyper.infer.pattern import shared_power
 from napari_srhyper.infer.sample import choose_regions
+from napari_srhyper.infer.sample_fit import CELLS_TO_REGISTER, MOST_SAMPLES
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.calibrate import (
-    CELLS_TO_REGISTER,
-    MOST_SAMPLES,
     Calibration,
     calibrate,
     in_scaled_units,
@@ -30,16 +31,16 @@ STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 
 
-def calibrate_with_psf(inputs: Inputs) -> Calibration:
+def calibrate_with_psf(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     """`calibrate`, measuring the PSF first if the settings ask for that."""
-    found = calibrate(inputs)
+    found = calibrate(inputs, suspects_pattern)
     if not isinstance(inputs.settings.psf, str):
         return found
     psf, sentence = (_from_stars if inputs.settings.psf == "stars" else _from_likelihood)(
         inputs, found
     )
     if psf is not None:
-        found = calibrate(replace(inputs, psfs=(psf,) * len(inputs.psfs)))
+        found = calibrate(replace(inputs, psfs=(psf,) * len(inputs.psfs)), suspects_pattern)
     return replace(found, notes=(sentence if psf is None else Routine(sentence), *found.notes))
 
 
@@ -81,4 +82,5 @@ def resolution_of(inputs: Inputs, found: Calibration) -> Resolution:
             "Resolution is measured between frames, and only one is usable. Switch it off."
         )
     regions = _regions(found, min(RESOLUTION_CELLS, MOST_SAMPLES // len(found.parameters)))
-    return measure_resolution(found.frames, found.parameters, regions)
+    pattern = partial(shared_power, found.parameters, found.pattern_power, found.local_pattern)
+    return measure_resolution(found.frames, found.parameters, regions, pattern)

@@ -13,6 +13,14 @@ WELL_SAMPLED = Routine(
     "the image is less noisy, and sharper only as far as the PSF is undone."
 )
 NOT_ALIGNED = "The frames show too little detail to be aligned, so they were not moved."
+BACKGROUNDS = Routine(
+    "Each frame has a background of its own, such as a gradient, row noise or interference. "
+    "It was estimated and removed."
+)
+VIGNETTING = Routine(
+    "The light changes from the sensor's centre to its corners, as in vignetting. That was "
+    "estimated from the frames and removed."
+)
 
 
 def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: bool) -> list[str]:
@@ -53,6 +61,28 @@ def coverage_notes(unseen: int, total: int) -> list[str]:
 
 def saturated(level: float) -> str:
     return f"Some pixels are saturated at {level:g}, so the sources there come out too faint."
+
+
+def pattern(size: float) -> str:
+    return Routine(
+        f"A pattern of rms {size:.2g} stays on the sensor while the scene moves. It was estimated "
+        "from the frames and removed."
+    )
+
+
+def inseparable_pattern(size: float) -> str:
+    return (
+        f"A pattern of rms {size:.2g} stays on the sensor, and the frames move too little to tell "
+        "it from fine detail, so neither was sharpened. Move the frames by a pixel or more, or "
+        "give a dark and a flat."
+    )
+
+
+def blank_pixels(share: float) -> str:
+    return Routine(
+        f"{100 * share:.2g}% of the sensor never changes while the scene moves, like a field stop, "
+        "padding or burnt-in text. It holds no data, and was left out."
+    )
 
 
 def other_reference(wanted: int, reason: str, chosen: int) -> str:

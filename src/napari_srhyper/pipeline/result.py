@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
@@ -71,6 +72,10 @@ class Result:
     #: `(frame, y, x)`: each frame minus its prediction. NaN where the frame was not used.
     residuals: np.ndarray | None = None
     resolution: Resolution | None = None
+    #: The dark and flat that were found in the frames, beyond any that were given.
+    pattern: SensorPattern | None = None
+    #: Whether the frames gave detail finer than their pixels. None if that was not tested.
+    finer_detail: bool | None = None
 
     @property
     def shifts(self) -> np.ndarray:
@@ -119,6 +124,9 @@ class Result:
         )
         if self.resolution is not None:
             sentence += f"; {self.resolution.describe(pixel_size, unit)}"
+        elif self.finer_detail is not None:
+            amount = "finer detail" if self.finer_detail else "no finer detail"
+            sentence += f"; they gave {amount} than the aligned mean"
         if self.varying_light >= NOTABLE_LIGHT:
             sentence += (
                 f"; {self.varying_light:.0%} of the light was left out as moving or varying "

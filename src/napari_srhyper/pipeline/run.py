@@ -9,12 +9,13 @@ import numpy as np
 
 from napari_srhyper.model.block_kernels import invert_blocks
 from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
-from napari_srhyper.pipeline.inputs import checked
+from napari_srhyper.pipeline.calibrate import Calibration
+from napari_srhyper.pipeline.inputs import Inputs, checked
 from napari_srhyper.pipeline.measurements import calibrate_with_psf, resolution_of
 from napari_srhyper.pipeline.papers_method import run_published
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks
+from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.pipeline.tile import restore_tile
 from napari_srhyper.pipeline.tiling import output_extent, tiles_of
 
@@ -76,23 +77,39 @@ def steps(
         return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
     message = f"Aligning the frames and estimating their noise{first_time}"
     found = yield from run_task(partial(calibrate_with_psf, inputs), message, 0.0)
+    origin, assembly = yield from _solved(inputs, found, allocate)
+    if assembly.has_pattern:
+        work = partial(calibrate_with_psf, inputs, suspects_pattern=True)
+        again = yield from run_task(work, "Estimating the sensor's pattern", 0.95)
+        if again.local_pattern:
+            found = again
+            del assembly  # frees its arrays first
+            origin, assembly = yield from within(_solved(inputs, found, allocate), (0.95, 1))
+    resolution = None
+    if settings.resolution:
+        work = partial(resolution_of, inputs, found)
+        resolution = yield from run_task(work, "Measuring the resolution", 1.0)
+    return assembly.result(origin, resolution)
+
+
+def _solved(
+    inputs: Inputs, found: Calibration, allocate: Allocate | None
+) -> Steps[tuple[tuple[int, int], Assembly]]:
+    """The output's origin, and all of its tiles."""
+    settings = inputs.settings
     parameters = replace(found.parameters, alpha=found.parameters.alpha * settings.alpha_scale)
     origin, shape = output_extent(parameters.motion, settings.extent)
     if allocate is None and shape != inputs.frames.shape:
         require_room(inputs, shape)
-    resolution = None
-    if settings.resolution:
-        work = partial(resolution_of, inputs, found)
-        resolution = yield from run_task(work, "Measuring the resolution", 0.15)
     assembly = Assembly(inputs, found, shape, allocate or np.empty)
     tiles, tasks = tiles_of(origin, shape, parameters), []
     for tile in tiles:
         low, high = tile.regions.reach(parameters.motion)
         part = found.frames.part(low.min((0, 1)), high.max((0, 1)))
-        shared = replace(found, frames=part, parameters=parameters)
-        restore = partial(restore_tile, shared, tile, settings, is_movie)
+        shared = replace(found, frames=part, parameters=parameters, pattern=None)
+        restore = partial(restore_tile, shared, tile, settings, inputs.is_movie)
         tasks.append(dask.delayed(restore, pure=False, traverse=False)())
     yield from run_tasks(
-        tasks, lambda i, part: assembly.add(tiles[i], part), "Solving for the image", (0.2, 1.0)
+        tasks, lambda i, part: assembly.add(tiles[i], part), "Solving for the image", (0.2, 0.95)
     )
-    return assembly.result(origin, resolution)
+    return origin, assembly

@@ -19,7 +19,16 @@ if TYPE_CHECKING:  # the command line reads the defaults without loading the num
 METHODS = ("adaptive", "sar", "published")
 EXTENTS = ("reference", "union")
 MEASURED_PSFS = ("stars", "likelihood")
-CORRECTIONS = ("outliers", "bad_frames", "levels", "photon_noise", "frame_blur", "rotation")
+CORRECTIONS = (
+    "outliers",
+    "bad_frames",
+    "levels",
+    "photon_noise",
+    "frame_blur",
+    "rotation",
+    "backgrounds",
+    "pattern",
+)
 MAX_FACTOR = 8
 
 
@@ -69,7 +78,7 @@ class Settings:
         "frame" (a beta each), "shared", or one label per frame: equal labels share a beta.
     output_psf
         Give the scene as this PSF would show it.
-    outliers, bad_frames, levels, photon_noise, frame_blur, rotation
+    outliers, bad_frames, levels, photon_noise, frame_blur, rotation, backgrounds, pattern
         The corrections. Each acts only when the data call for it; False switches it off.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
@@ -98,6 +107,8 @@ class Settings:
     photon_noise: bool = True
     frame_blur: bool = True
     rotation: bool = True
+    backgrounds: bool = True
+    pattern: bool = True
     uncertainty: bool = False
     resolution: bool = False
     residuals: bool = False

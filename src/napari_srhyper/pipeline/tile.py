@@ -7,6 +7,7 @@ import numpy as np
 from napari_srhyper.data.filters import filled, over_3x3, repeated
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate, residuals_of
+from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.infer.restoration import back_projected, restore, varying
 from napari_srhyper.measure.aligned_mean import aligned_mean
 from napari_srhyper.measure.g_sum import g_sum
@@ -33,6 +34,8 @@ class TileResult:
     #: `(n, 3)` frame pixels, and for the residuals their values too, in each frame's levels.
     rejected: np.ndarray
     residuals: tuple[np.ndarray, np.ndarray] | None
+    #: Whether it shows a pattern on the sensor that the sample missed.
+    has_pattern: bool = False
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
@@ -87,6 +90,7 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
         np.array([shown, lost]),
         frame_pixels(rejected),
         residuals,
+        found.may_have_pattern and shows_pattern(estimate),
     )
 
 

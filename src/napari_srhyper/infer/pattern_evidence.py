@@ -1,0 +1,97 @@
+"""Residuals, summed by sensor pixel: what they say of a pattern that stays on the sensor.
+
+Each sum has a control, the same sum with a random phase for each frame. It holds the same noise,
+misfit and moving light, but no pattern, and so shows what chance gives.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_srhyper.data.patch import per_frame
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.terms import scene_as_seen
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.model.stencils import smoothed
+
+#: Residuals are cut off at this many standard deviations, so that one frame's outlier is not a
+#: pattern.
+CLIP = 3.0
+#: A pattern is worth its time if it raises the power of the sums by this share,
+NOTABLE = 0.3
+#: and by this many standard errors. A speck must stand `SPECK_SIGMAS` above its control.
+SIGMAS, SPECK_SIGMAS = 6.0, 7.0
+#: Gaussian windows, in input pixels: for a speck of dust, and for the control around it.
+SPECK, AROUND = 1.2, 15
+
+
+@dataclass(eq=False)
+class SensorSums:
+    """Sums over frames for each sensor pixel, as `(name, y, x)`, from the pixel `corner` on.
+
+    With weights w, residuals r and the predicted scene m, they are `w r`, its control's real and
+    imaginary part, `w`, `w m`, `w m²`, `w r m`, and for outliers their number less that of the
+    other pixels, their number, and their `r`.
+    """
+
+    corner: np.ndarray
+    table: np.ndarray
+
+    @classmethod
+    def of(cls, estimate: Estimate, core: tuple[slice, slice]) -> "SensorSums":
+        """From the `core` cells of a solved tile."""
+        patch, parameters, box = estimate.patch, estimate.parameters, (slice(None), *core)
+        residuals = estimate.likelihood.censored(estimate.residuals) + patch.background
+        scene = (scene_as_seen(estimate, estimate.residuals) * per_frame(parameters.gains))[box]
+        weights, residuals, valid = estimate.diagonal[box], residuals[box], patch.valid[box]
+        outliers = estimate.weights.outliers[box]
+        pulls, phases = weights * residuals, _phases(parameters)
+        layers = [pulls, pulls * per_frame(phases.real), pulls * per_frame(phases.imag), weights]
+        layers += [weights * scene, weights * scene**2, pulls * scene]
+        layers += [2.0 * outliers - valid, outliers, outliers * residuals]
+        frame, y, x = np.nonzero(valid)
+        if not len(frame):
+            return cls(np.zeros(2, int), np.zeros((len(layers), 0, 0)))
+        pixels = patch.pixels(frame, y + core[0].start, x + core[1].start).T
+        corner, shape = pixels.min(1), tuple(np.ptp(pixels, axis=1) + 1)
+        places = np.ravel_multi_index(tuple(pixels - corner[:, None]), shape)
+        table = [np.bincount(places, a[valid], np.prod(shape)).astype("f4") for a in layers]
+        return cls(corner, np.reshape(table, (-1, *shape)))
+
+    def add(self, part: "SensorSums") -> None:
+        start = part.corner - self.corner
+        self.table[:, *map(slice, start, start + part.table.shape[1:])] += part.table
+
+
+def _phases(parameters: Parameters) -> np.ndarray:
+    """`(frame,)`, of modulus 1 and mean near 0. They ignore the order of the frames."""
+    count = len(parameters)
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).permutation(count) / count)
+    return phases[np.argsort(np.lexsort(parameters.motion.shifts.T))]
+
+
+def _standardised(estimate: Estimate) -> np.ndarray:
+    residuals = estimate.likelihood.censored(estimate.residuals) + estimate.patch.background
+    residuals *= np.sqrt(estimate.weights.precision)
+    return np.clip(residuals, -CLIP, CLIP, out=residuals)
+
+
+def shows_pattern(estimate: Estimate) -> bool:
+    """From frames that are whole pixels apart. It is quick enough for every tile."""
+    patch, scores = estimate.patch, _standardised(estimate)
+    scores -= patch.valid * (scores.sum(0) / np.maximum(patch.valid.sum(0, np.float32), 1))
+    phases = _phases(estimate.parameters)
+    sums, *controls = patch.on_sensor(scores, np.array([abs(phases), phases.real, phases.imag]))
+    for axis in (None, 0, 1):
+        found, *chance = (a if axis is None else a.sum(axis) for a in (sums, *controls))
+        if _exceeds(np.vdot(found, found), np.vdot(chance, chance), found.size):
+            return True
+    speck, *chance = (smoothed(a, SPECK) ** 2 for a in (sums, *controls))
+    control = ndimage.uniform_filter(np.add(*chance), AROUND)
+    return bool((speck > SPECK_SIGMAS**2 * np.maximum(control, control.mean())).any())
+
+
+def _exceeds(power: float, control: float, count: int) -> bool:
+    """Both are sums of `count` squares."""
+    return bool(power > control * (1 + max(NOTABLE, SIGMAS * np.sqrt(3 / (count + 1)))))
