@@ -4,6 +4,9 @@
 
 Each part is Gaussian, with a variance that is estimated from the residuals of the patch in hand,
 region by region. A part that they do not show has variance zero.
+
+A grid or a bar chart that is finer than the output leaves stripes and waves in the residuals too.
+So a part counts only beyond `MISFIT` times what the scene itself has of it.
 """
 
 from functools import cached_property
@@ -20,6 +23,7 @@ SIGMAS = 6.0
 PIXELS_PER_DEGREE, DEGREES = 12, (2, 12)
 #: Below this share of the noise variance, a smooth background is not worth a solve.
 NEGLIGIBLE = 0.05
+MISFIT = 0.3
 #: In standard deviations.
 CLIP = 3.0
 #: A wave has this many times the power of the frequencies around it. Noise does once in 10¹³.
@@ -33,19 +37,24 @@ PEAK_REACH, PEAK_SKIRT = 7, 4.0
 class Backgrounds:
     """Fitted to `(frame, y, x)` `residuals` that hold them, under the precision `weights`."""
 
-    def __init__(self, patch: Patch, residuals: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self, patch: Patch, residuals: np.ndarray, weights: np.ndarray, predicted: np.ndarray
+    ) -> None:
         self.patch, self.weights = patch, patch.split(weights)
+        self._predicted = patch.split(predicted)
         left = patch.split(residuals)
+        self.stripes: np.ndarray | float = 0.0
         self.parts: list[Polynomials | Lines] = []
         for axis in (None, 0, 1):
             part = (
                 Polynomials(left, self.weights)
                 if axis is None
-                else Lines(left, self.weights, patch, axis)
+                else Lines(left, self.weights, self._predicted, patch.sensor_axes[:: 1 - 2 * axis])
             )
             if part.is_needed:
                 self.parts.append(part)
-                left = left - part.explained(left)
+                left = left - (explained := part.explained(left))
+                self.stripes += 0.0 if axis is None else patch.joined(list(explained))
         self._left = left
 
     @cached_property
@@ -62,7 +71,8 @@ class Backgrounds:
             return None
         # One frame's misfit may have any broad spectrum. The geometric mean ignores a peak.
         logs = ndimage.uniform_filter(np.log(powers + 1e-30), PEAK_REACH, axes=(2, 3))
-        powers /= np.maximum(floor, np.exp(logs + np.euler_gamma))
+        powers -= MISFIT**2 * abs(fft.rfft2(self._predicted * np.sqrt(self.weights))) ** 2
+        powers = powers.clip(0) / np.maximum(floor, np.exp(logs + np.euler_gamma))
         if not (peaks := peaks & (powers > PEAK)).any():
             return None
         near = ndimage.maximum_filter(peaks, (1, 1, PEAK_REACH, PEAK_REACH), mode="wrap")
@@ -139,27 +149,41 @@ class Polynomials:
 
 
 class Lines:
-    """An offset for each of the sensor's rows (`axis` 0) or columns, in each region and frame.
+    """An offset for each of the sensor's rows, or columns, in each region and frame.
 
     Their variance is the covariance of a line's two halves, which nothing local contributes to.
+    `axes` holds each sample's line, and its place along the line.
     """
 
-    def __init__(self, residuals: np.ndarray, weights: np.ndarray, patch: Patch, axis: int) -> None:
-        lines, along = patch.sensor_axes[axis], patch.sensor_axes[1 - axis]
+    def __init__(
+        self,
+        residuals: np.ndarray,
+        weights: np.ndarray,
+        predicted: np.ndarray,
+        axes: tuple[np.ndarray, ...],
+    ) -> None:
+        (lines, along), frames = axes, weights.shape[:2]
         count = int(lines.max()) + 1
-        firsts = count * np.arange(np.prod(weights.shape[:2])).reshape(*weights.shape[:2], 1, 1)
+        firsts = count * np.arange(np.prod(frames)).reshape(*frames, 1, 1)
         self.lines, self.weights = np.broadcast_to(firsts + lines, weights.shape), weights
         halves = (2 * self.lines + (2 * along > along.max())).ravel()
-        size = 2 * (int(firsts.max()) + count)
-        sums, totals = (
-            np.bincount(halves, a.ravel(), size).reshape(-1, 2)
-            for a in (residuals * weights, weights)
-        )
-        products = sums.prod(1)
-        agreeing = np.sign(products).sum() / np.sqrt(np.count_nonzero(products) + 1)
-        variance = products.sum() / (totals.prod(1).sum() + 1e-30)
-        self.is_needed = bool(agreeing > SIGMAS and variance > 0)
-        self.covariance = variance / (totals.sum(1) * abs(variance) + 1)
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            return np.bincount(halves, values.ravel(), 2 * count * np.prod(frames)).reshape(-1, 2)
+
+        sums, totals = summed(residuals * weights), summed(weights)
+        products, whole = sums.prod(1), totals.sum(1)
+        chance = SIGMAS * np.sqrt(np.count_nonzero(products))
+        self.is_needed = bool(np.sign(products).sum() > chance)
+        if not self.is_needed:
+            return
+        profile = summed(predicted * weights).sum(1) / (whole + 1e-30)
+        misfit = (MISFIT * ndimage.morphological_gradient(profile, 5)) ** 2
+        pairs = totals.prod(1)
+        quiet = misfit < products.sum() / (pairs.sum() + 1e-30)
+        variance = max(products @ quiet / (pairs @ quiet + 1e-30), 0)
+        self.is_needed = bool(np.sign(products) @ (misfit < variance) > chance)
+        self.covariance = variance / (whole * variance + 1)
 
     def explained(self, residuals: np.ndarray) -> np.ndarray:
         weighted = (residuals * self.weights).ravel()

@@ -84,7 +84,14 @@ class Estimate:
         # A whole row may have been taken for outliers, and must be able to come back.
         doubtful = self.weights.outliers / (self.residuals**2 + 1e-20)
         weights = self.diagonal + np.minimum(doubtful, self.weights.precision)
-        return Backgrounds(self.patch, residuals, weights)
+        return Backgrounds(self.patch, residuals, weights, self.patch.values - self.residuals)
+
+    @property
+    def stripes(self) -> np.ndarray | float:
+        """The rows and columns among the backgrounds. They may be the sensor's after all."""
+        if not self.parameters.has_backgrounds:
+            return 0.0
+        return self.backgrounds.stripes
 
     def less_backgrounds(self, backgrounds: Backgrounds) -> "Estimate":
         """The same scene, with the frames' backgrounds fitted to it."""

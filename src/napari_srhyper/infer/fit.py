@@ -10,6 +10,7 @@ from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.estimate import Estimate, step
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
+from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
 from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.infer.term_fit import TermFit
@@ -68,7 +69,7 @@ def fit_sample(frames: Frames, start: Parameters, regions: Regions, task: Task) 
     estimate = Estimate.start(patch, _first_values(patch, start, task))
     fit = _round(Fit(estimate, estimate), task, [])
     # A strong pattern would pull the frames onto each other, and then pass for the scene.
-    if "pattern" in task.allowed and shows_pattern(fit.estimate):
+    if "pattern" in task.allowed and shows_pattern(fit.estimate, is_rough=True):
         return replace(fit, has_pattern=True)
     fit = _converged(fit, task, (1, MOST_ROUNDS))
     if task.adaptive:
@@ -98,7 +99,7 @@ def _with_backgrounds_tested(fit: Fit, task: Task) -> Fit:
     estimate = fit.estimate
     if "backgrounds" not in task.allowed or estimate.parameters.has_backgrounds:
         return fit
-    if len(task.given) < 2 or not estimate.backgrounds.is_needed:
+    if len(task.given) < FEWEST_FRAMES or not estimate.backgrounds.is_needed:
         return fit
     estimate = estimate.at(replace(estimate.parameters, has_backgrounds=True))
     return replace(fit, estimate=estimate, unrest=np.inf)

@@ -27,6 +27,7 @@ from napari_srhyper.model.parameters import Parameters
 DAMPING = 0.02
 #: The Gaussians between which the octaves lie, in input pixels. Wider patterns pass for scene.
 OCTAVES = (0.0, 0.6, 1.2, 2.4, 4.8, 9.6, 19.2)
+WIDE = 2.0
 #: An octave's variance is measured in a box of this many times its upper Gaussian.
 WINDOW = 7
 #: Chance seldom gives such a box more than this many times its control's power.
@@ -149,7 +150,9 @@ def _shrunk_octaves(images: np.ndarray, is_local: bool) -> list[np.ndarray]:
             power = usual_power = power.mean()
             noise = usual_noise
         freedom = band.sum() ** 2 / (np.square(band).sum() + 1e-30)
-        signal = usual_power - usual_noise * (1 + 4 / np.sqrt(freedom + 1))
+        # The step amplifies a misfit most in the wide octaves, which must beat it everywhere.
+        chance = 1 + 4 / np.sqrt(freedom + 1) if high < WIDE else CHANCE
+        signal = usual_power - chance * usual_noise
         signal = np.maximum(max(signal, 0), power - CHANCE * noise)
         shrunk.append(octave * signal / (signal + noise + 1e-30))
     return shrunk

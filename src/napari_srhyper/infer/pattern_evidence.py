@@ -22,6 +22,9 @@ CLIP = 3.0
 NOTABLE = 0.3
 #: and by this many standard errors. A speck must stand `SPECK_SIGMAS` above its control.
 SIGMAS, SPECK_SIGMAS = 6.0, 7.0
+#: The share of the local contrast that a scene finer than the grid may leave in the residuals,
+#: once the positions are fitted and before. Its sums may have this many times their control.
+MISFIT, ROUGH_MISFIT, MISFIT_CHANCE = 0.05, 0.15, 6.0
 #: Gaussian windows, in input pixels: for a speck of dust, and for the control around it.
 SPECK, AROUND = 1.2, 15
 
@@ -42,7 +45,7 @@ class SensorSums:
     def of(cls, estimate: Estimate, core: tuple[slice, slice]) -> "SensorSums":
         """From the `core` cells of a solved tile."""
         patch, parameters, box = estimate.patch, estimate.parameters, (slice(None), *core)
-        residuals = estimate.likelihood.censored(estimate.residuals) + patch.background
+        residuals = estimate.likelihood.censored(estimate.residuals) + estimate.stripes
         scene = (scene_as_seen(estimate, estimate.residuals) * per_frame(parameters.gains))[box]
         weights, residuals, valid = estimate.diagonal[box], residuals[box], patch.valid[box]
         outliers = estimate.weights.outliers[box]
@@ -71,27 +74,30 @@ def _phases(parameters: Parameters) -> np.ndarray:
     return phases[np.argsort(np.lexsort(parameters.motion.shifts.T))]
 
 
-def _standardised(estimate: Estimate) -> np.ndarray:
-    residuals = estimate.likelihood.censored(estimate.residuals) + estimate.patch.background
-    residuals *= np.sqrt(estimate.weights.precision)
-    return np.clip(residuals, -CLIP, CLIP, out=residuals)
+def shows_pattern(estimate: Estimate, is_rough: bool = False) -> bool:
+    """From frames that are whole pixels apart. It is quick enough for every tile.
 
-
-def shows_pattern(estimate: Estimate) -> bool:
-    """From frames that are whole pixels apart. It is quick enough for every tile."""
-    patch, scores = estimate.patch, _standardised(estimate)
+    An estimate that `is_rough` has errors of position, and can only show a strong pattern.
+    """
+    patch, precision = estimate.patch, estimate.weights.precision
+    contrast = (ROUGH_MISFIT if is_rough else MISFIT) * estimate.likelihood.contrast
+    misfit = contrast**2 * precision.mean(0)
+    scores = estimate.likelihood.censored(estimate.residuals) + estimate.stripes
+    scores *= np.sqrt(precision)
+    np.clip(scores, -CLIP, CLIP, out=scores)
     scores -= patch.valid * (scores.sum(0) / np.maximum(patch.valid.sum(0, np.float32), 1))
+    scores /= np.sqrt(1 + misfit)
     phases = _phases(estimate.parameters)
     sums, *controls = patch.on_sensor(scores, np.array([abs(phases), phases.real, phases.imag]))
+    energies = np.einsum("kyx,kyx->yx", scores, scores)
+    # A misfit follows the frames' phases, so it has few degrees of freedom however large it is.
+    doubts = energies * (1 + MISFIT_CHANCE * np.maximum(misfit / (1 + misfit), is_rough / 2))
+    doubt = doubts.sum() / (energies.sum() + 1e-30)
     for axis in (None, 0, 1):
         found, *chance = (a if axis is None else a.sum(axis) for a in (sums, *controls))
-        if _exceeds(np.vdot(found, found), np.vdot(chance, chance), found.size):
+        control = doubt * max(np.vdot(chance, chance), energies.sum())
+        if np.vdot(found, found) > control * (1 + max(NOTABLE, SIGMAS * np.sqrt(3 / found.size))):
             return True
     speck, *chance = (smoothed(a, SPECK) ** 2 for a in (sums, *controls))
     control = ndimage.uniform_filter(np.add(*chance), AROUND)
-    return bool((speck > SPECK_SIGMAS**2 * np.maximum(control, control.mean())).any())
-
-
-def _exceeds(power: float, control: float, count: int) -> bool:
-    """Both are sums of `count` squares."""
-    return bool(power > control * (1 + max(NOTABLE, SIGMAS * np.sqrt(3 / (count + 1)))))
+    return bool((speck > doubt * SPECK_SIGMAS**2 * np.maximum(control, control.mean())).any())

@@ -17,7 +17,7 @@ EVIDENCE = 60.0
 #: units of the frames' spread.
 PLAUSIBLE = np.array([0.3, 0.1, 10, 3])
 #: A smaller change of gain, or of offset in those units, is not worth correcting.
-NEGLIGIBLE = 0.01
+NEGLIGIBLE = 0.03
 #: The frames' scatter shows the errors only if there are more of them than unknowns.
 FEWEST_FRAMES = 6
 
