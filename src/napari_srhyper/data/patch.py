@@ -12,6 +12,7 @@ from napari_srhyper.data.filters import filled
 from napari_srhyper.data.frames import Crop, Frames
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.flow import ROOM, Flow
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.parameters import Parameters
@@ -45,9 +46,9 @@ class Regions:
         return np.floor(places.min(2)).astype(int) - 1, np.ceil(places.max(2)).astype(int) + 2
 
 
-def grid_around(shape: tuple[int, int], factor: int) -> Grid:
+def grid_around(shape: tuple[int, int], factor: int, pad: int = 0) -> Grid:
     """The periodic grid that holds `shape` cells and their pad."""
-    height, width = (fft.next_fast_len(n + 2 * pad_for(factor), real=True) for n in shape)
+    height, width = (fft.next_fast_len(n + 2 * (pad or pad_for(factor)), real=True) for n in shape)
     return grid_of((height, width), factor)
 
 
@@ -61,13 +62,16 @@ class Patch:
 
     #: What was subtracted from the `values`.
     background: np.ndarray | float = 0.0
+    #: The local motion. It moves no pixel to another cell, so none is lost where it compresses.
+    flow: Flow | None = None
 
     def __init__(self, frames: Frames, parameters: Parameters, regions: Regions) -> None:
-        self.frames, self.regions, self.pad = frames, regions, pad_for(parameters.factor)
+        self.frames, self.regions = frames, regions
+        self.pad = pad_for(parameters.factor) + ROOM * parameters.has_flow
         height, width = regions.shape
         self.pitch = height + 2 * self.pad
         self.shape = (len(regions.corners) * self.pitch - 2 * self.pad, width)
-        self.grid = grid_around(self.shape, parameters.factor)
+        self.grid = grid_around(self.shape, parameters.factor, self.pad)
         motion, indices = parameters.motion, parameters.indices
         self.warped = not motion.is_translation
         if self.warped:
@@ -94,6 +98,11 @@ class Patch:
         """With this `(frame, y, x)` background subtracted, in place of the present one."""
         other = copy(self)
         other.values, other.background = self.values + (self.background - background), background
+        return other
+
+    def flowing(self, flow: Flow) -> "Patch":
+        other = copy(self)
+        other.flow = flow
         return other
 
     def joined(self, parts: list) -> Any:
@@ -142,7 +151,7 @@ class Patch:
         return sums
 
     def displacements(self, motion: Motion) -> np.ndarray:
-        """Each pixel's place relative to its cell, as `Camera` takes them."""
+        """Each pixel's place relative to its cell, as `Camera` takes them, without the flow."""
         if not self.warped:
             return motion.shifts - self._whole_shifts
         places = motion.to_grid(self._pixels.reshape(len(motion), -1, 2))
@@ -151,6 +160,10 @@ class Patch:
 
     def camera(self, parameters: Parameters) -> Camera:
         moves = self.displacements(parameters.motion)
+        if self.flow is not None:
+            moves = self.flow.field + (
+                moves if self.warped else moves[:, :, None, None].astype("f4")
+            )
         return Camera(self.grid, parameters.optics, moves, parameters.gains, self.pad, self.shape)
 
     def padded(self, cells: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from napari_srhyper.infer.backgrounds import Backgrounds
 from napari_srhyper.infer.likelihood import Likelihood, Weights
 from napari_srhyper.infer.solver import solve
 from napari_srhyper.model.camera import Camera
+from napari_srhyper.model.flow import Flow
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.adaptive import AdaptivePrior
@@ -101,13 +102,23 @@ class Estimate:
         residuals = self.residuals + (before - after)
         return replace(self, likelihood=likelihood, residuals=residuals, inherited=None)
 
+    def flowing(self, flow: Flow) -> "Estimate":
+        """The same scene, under other local motion."""
+        patch = self.patch.flowing(flow)
+        camera = patch.camera(self.parameters)
+        residuals = residuals_of(self.spectrum, patch, self.parameters, camera)
+        likelihood = Likelihood(patch, self.parameters)
+        return replace(
+            self, likelihood=likelihood, camera=camera, residuals=residuals, inherited=None
+        )
+
     def at(self, parameters: Parameters) -> "Estimate":
         """The same scene and prior, under other parameters for the same frames."""
         patch = self.patch
         camera = (
             None if patch.warped == parameters.motion.is_translation else patch.camera(parameters)
         )
-        if camera is None or abs(camera.displacements).max() > FARTHEST:
+        if camera is None or (patch.flow is None and abs(camera.displacements).max() > FARTHEST):
             patch = Patch(patch.frames, parameters, patch.regions)
             camera = patch.camera(parameters)
         residuals = residuals_of(self.spectrum, patch, parameters, camera)

@@ -9,6 +9,7 @@ from napari_srhyper.data.filters import high_pass, over_3x3, robust_sigma, space
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.estimate import Estimate, step
+from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
 from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
@@ -67,6 +68,8 @@ def fit_sample(frames: Frames, start: Parameters, regions: Regions, task: Task) 
     """`start` holds positions that are good to a fraction of a pixel."""
     patch = Patch(frames, start, regions)
     estimate = Estimate.start(patch, _first_values(patch, start, task))
+    if start.has_flow:
+        estimate = estimate.flowing(first_flow(patch, start.two_way))
     fit = _round(Fit(estimate, estimate), task, [])
     # A strong pattern would pull the frames onto each other, and then pass for the scene.
     if "pattern" in task.allowed and shows_pattern(fit.estimate, is_rough=True):
@@ -113,6 +116,8 @@ def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
     """One `step`, with the terms, the noise and alpha updated after it."""
     estimate, cells = fit.estimate, interior(fit.estimate.patch)
     before, adapts = estimate.parameters, estimate.prior.adapts
+    if before.has_flow and estimate.is_solved and estimate.inherited is None:
+        estimate = with_refitted_flow(estimate)
     if before.has_backgrounds:
         estimate = replace(
             estimate.less_backgrounds(estimate.backgrounds), inherited=estimate.inherited

@@ -145,6 +145,8 @@ class Likelihood:
         )
         if self.patch.saturated is not None:  # the consensus says nothing of what lies above
             residuals[self.patch.saturated] = 0
+        if self.patch.flow is not None:  # a frame's star may lie cells away from the others'
+            slack = BORDER_CONTRAST * over_3x3(np.maximum, over_3x3(np.maximum, slack), 2)
         found = scores_of(residuals, self.patch, parameters, self.unmodelled, slack)
         self._discount(found.scores, self._seen.sum(0, np.uint8) > 1)
         return found

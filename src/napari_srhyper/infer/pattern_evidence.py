@@ -77,9 +77,10 @@ def _phases(parameters: Parameters) -> np.ndarray:
 def shows_pattern(estimate: Estimate, is_rough: bool = False) -> bool:
     """From frames that are whole pixels apart. It is quick enough for every tile.
 
-    An estimate that `is_rough` has errors of position, and can only show a strong pattern.
+    An estimate that `is_rough` has errors of position, or traces of waves, and can only show a strong pattern.
     """
     patch, precision = estimate.patch, estimate.weights.precision
+    is_rough |= estimate.parameters.has_backgrounds and estimate.backgrounds.waves is not None
     contrast = (ROUGH_MISFIT if is_rough else MISFIT) * estimate.likelihood.contrast
     misfit = contrast**2 * precision.mean(0)
     scores = estimate.likelihood.censored(estimate.residuals) + estimate.stripes

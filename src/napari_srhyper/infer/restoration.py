@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse, spatial
 
 from napari_srhyper.data.patch import Patch
-from napari_srhyper.infer.estimate import Estimate, step_with_backgrounds
+from napari_srhyper.infer.estimate import Estimate, step, step_with_backgrounds
+from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.sar import with_spare_data
 
@@ -12,6 +13,8 @@ from napari_srhyper.priors.sar import with_spare_data
 ADAPTIVE_ROUNDS = 3
 #: Under the papers' prior, solves go on only while they bring new outliers to light.
 MOST_ROUNDS = 4
+#: Local motion and the image are fitted in turn this often at first, with this many solver steps.
+FLOW_ROUNDS, FLOW_STEPS = 5, 3
 #: Light that the frame before or after shows this share of, at this many standard deviations, is
 #: not a hit on one frame.
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
@@ -26,6 +29,10 @@ def restore(patch: Patch, parameters: Parameters, adaptive_scale: float | None) 
     if adaptive_scale is not None:
         parameters = parameters.shared(with_spare_data)
     estimate = Estimate.start(patch, parameters)
+    if parameters.has_flow:
+        estimate = estimate.flowing(first_flow(patch, parameters.two_way))
+        for _ in range(FLOW_ROUNDS):
+            estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS))
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
         estimate = step_with_backgrounds(estimate)
@@ -34,6 +41,8 @@ def restore(patch: Patch, parameters: Parameters, adaptive_scale: float | None) 
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
         for _ in range(ADAPTIVE_ROUNDS):
+            if parameters.has_flow and estimate.inherited is None:
+                estimate = with_refitted_flow(estimate)
             estimate = step_with_backgrounds(estimate)
     return estimate
 

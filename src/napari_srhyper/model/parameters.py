@@ -45,6 +45,9 @@ class Parameters:
     alpha: float = 1.0
     #: Whether the frames have backgrounds of their own, which each patch then fits for itself.
     has_backgrounds: bool = False
+    #: The same for local motion, and where a scanner's two-way offset starts from; see `Flow`.
+    has_flow: bool = False
+    two_way: float = 0.0
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -85,6 +88,11 @@ class Parameters:
     def betas(self) -> np.ndarray:
         """`(frame,)`: each frame's mean precision, in the scene's levels."""
         return self.gains**2 / self.noise.variances
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether all of a frame's pixels have the same sub-pixel phase."""
+        return self.motion.is_translation and not self.has_flow
 
     def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
         return Blocks(grid, self.optics, self.motion.shifts, any_phase)

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
+from napari_srhyper.model.flow import REPORT_STEP
 from napari_srhyper.model.motion import DISTINCT_PHASES, phase_coverage
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibration
@@ -48,6 +49,9 @@ class Assembly:
         self.arrays["coverage"] = allocate(fine, np.uint16)
         if settings.residuals:
             self.arrays["residuals"] = np.full(inputs.frames.data.shape, np.nan, inputs.dtype)
+        if found.parameters.has_flow:
+            size = (len(inputs.frames), 2, *(-(-n // REPORT_STEP) for n in shape))
+            self.arrays["local_motion"] = np.zeros(size, np.float32)
         self.rejected: list[np.ndarray] = []
         self.saturated, self.has_pattern, self.light = False, False, np.zeros(2)
         self.unseen, self.cells = 0, shape[0] * shape[1]
@@ -72,6 +76,11 @@ class Assembly:
         self.has_pattern |= part.has_pattern
         self.light += part.light
         self.rejected.append(part.rejected)
+        if part.flow is not None:
+            box = (
+                slice(-(-s.start // REPORT_STEP), -(-s.stop // REPORT_STEP)) for s in tile.target
+            )
+            self.arrays["local_motion"][self.found.parameters.indices, :, *box] = part.flow
         if part.residuals is not None:
             pixels, values = part.residuals
             self.arrays["residuals"][tuple(pixels.T)] = in_units(values, False) / gain

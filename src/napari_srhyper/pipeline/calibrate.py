@@ -15,6 +15,7 @@ from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.defects import sensor_defects
 from napari_srhyper.infer.fit import Fit, Task
+from napari_srhyper.infer.flow_evidence import shows_local_motion, two_way_offset
 from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.infer.noise_fit import with_shared_error
@@ -24,7 +25,7 @@ from napari_srhyper.measure.detail import hidden_detail, is_aliased
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
-from napari_srhyper.pipeline.diagnosis import has_local_motion, misfit_notes, pattern_note
+from napari_srhyper.pipeline.diagnosis import misfit_notes, pattern_note
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.self_calibration import self_calibrated
 from napari_srhyper.pipeline.settings import CORRECTIONS
@@ -86,9 +87,9 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         else:
             said.append(notes.NOT_ALIGNED)
     if "shifts" not in allowed:
-        allowed.discard("rotation")
+        allowed -= {"rotation"} if motion.certain else {"rotation", "local_motion"}
     if len(start) < FEWEST_FRAMES:
-        allowed.discard("pattern")
+        allowed -= {"pattern", "local_motion"}
     blank = blank_pixels(frames, start.indices, start.motion) if "pattern" in allowed else None
     pattern = None if blank is None else SensorPattern.masking(blank)
     if blank is not None:
@@ -104,6 +105,13 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     if sensor.pattern is not None:
         pattern = sensor.pattern.after(pattern)
         said.append(pattern_note(sensor))
+    if "local_motion" in allowed:
+        two_way = two_way_offset(fit.estimate.patch, start.indices, start.motion.shifts)
+        if two_way or shows_local_motion(fit.estimate):
+            start = replace(start, has_flow=True, two_way=two_way)
+            task = task.without("shifts", "rotation")
+            fit = fit_enough(frames, start, replace(task, given=start))
+            said.append(notes.local_motion(two_way))
     fit, task, rejects, reasons = _without_bad_frames(fit, start, task)
     left_out |= reasons
     still = still_detail(fit.estimate) if sensor.local is None else StillDetail()
@@ -113,9 +121,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         fit = _with_shared_noise(fit, task, still.sure)
         said.append(notes.inseparable_pattern(np.sqrt(still.sure) * frames.scale))
     aliased = is_aliased(fit.sar)
-    is_moving = has_local_motion(fit.estimate)
-    # Smaller pixels would also absorb some of the seeing, but are not its cause.
-    if aliased and not is_moving:
+    if aliased and not start.has_flow:
         fit = _with_likeliest_pixels(fit, task)
     if (fill := fit.estimate.parameters.fill_factor) < settings.fill_factor:
         said.append(notes.small_pixels(fill))
@@ -131,7 +137,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     if wanted in left_out and (settings.reference is not None or wanted not in settings.exclude):
         said.append(notes.other_reference(wanted, left_out[wanted], fitted.indices[reference]))
     is_given = inputs.motion is not None and not (settings.refine or motion.certain)
-    said += misfit_notes(fit.estimate, given if is_given else None, is_moving)
+    said += misfit_notes(fit.estimate, given if is_given else None)
     if "shifts" in allowed:
         fitted, *rejects = anchored([fitted, *rejects], reference, motion)
     anchor = slice(None) if inputs.is_movie else reference

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from napari_srhyper.data.filters import binned
 from napari_srhyper.infer.alignment import align
 from napari_srhyper.infer.bad_frames import neighbour_covariance
 from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.flow_evidence import shows_local_motion
 from napari_srhyper.infer.pattern import separable_share
 from napari_srhyper.infer.term_fit import TermFit
-from napari_srhyper.infer.terms import Derivatives, Shifts
+from napari_srhyper.infer.terms import Shifts
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.self_calibration import SelfCalibration
@@ -22,12 +22,9 @@ NOTABLE_OUTLIERS, NOTABLE_PATTERN = 0.002, 0.05
 NOTABLE_OFFSET = 0.15
 #: Frames whose motion shows less than this share of a pattern lose fine detail with it.
 SEPARABLE = 0.15
-#: Local motion is named if a shift for each block of this many input pixels a side explains this
-#: share of the residuals. Chance gives 2 / 36.
-BLOCK, MOVING_SHARE = 6, 0.2
 
 
-def misfit_notes(estimate: Estimate, given: Parameters | None, is_moving: bool) -> list[str]:
+def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
     """`given` holds all frames' positions, if the user fixed them."""
     error = estimate.parameters.noise.model_error
     if given is not None and len(given) > 1:
@@ -40,7 +37,7 @@ def misfit_notes(estimate: Estimate, given: Parameters | None, is_moving: bool) 
                 return [notes.contradicted_positions(offset)]
     if error < NOTABLE_ERROR:
         return []
-    return [notes.misfit(error, is_moving)]
+    return [notes.misfit(error, shows_local_motion(estimate))]
 
 
 def pattern_note(sensor: SelfCalibration) -> str:
@@ -62,16 +59,3 @@ def _largest_offset(estimate: Estimate, given: Parameters) -> float:
     found = align(estimate.patch.frames, given.indices, given.motion, turning=False)
     errors = (found.motion.shifts - given.motion.shifts)[found.matched]
     return float(np.hypot(*(errors - np.median(errors, axis=0)).T).max()) if len(errors) else 0.0
-
-
-def has_local_motion(estimate: Estimate) -> bool:
-    """Whether much of the residuals' chi-square lies along the scene's slopes, block by block."""
-    if min(estimate.patch.shape) < BLOCK:
-        return False
-    weights, residuals = estimate.diagonal, estimate.residuals
-    explained = sum(
-        binned(weights * residuals * slope, BLOCK) ** 2
-        / (binned(weights * slope**2, BLOCK) + 1e-20)
-        for slope in Derivatives(estimate).slopes
-    )
-    return bool(np.sum(explained) > MOVING_SHARE * binned(weights * residuals**2, BLOCK).sum())

@@ -63,6 +63,15 @@ def saturated(level: float) -> str:
     return f"Some pixels are saturated at {level:g}, so the sources there come out too faint."
 
 
+def local_motion(two_way: float) -> str:
+    cause = (
+        f"Alternate rows are {abs(2 * two_way):.1f} pixels apart, as in a two-way scan"
+        if two_way
+        else "Parts of the scene move against each other, as in seeing or living tissue"
+    )
+    return Routine(f"{cause}. That was corrected, and the image has the frames' mean shape.")
+
+
 def pattern(size: float) -> str:
     return Routine(
         f"A pattern of rms {size:.2g} stays on the sensor while the scene moves. It was estimated "

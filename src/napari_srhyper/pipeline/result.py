@@ -74,6 +74,8 @@ class Result:
     resolution: Resolution | None = None
     #: The dark and flat that were found in the frames, beyond any that were given.
     pattern: SensorPattern | None = None
+    #: `(frame, 2, y, x)`: (dy, dx) beyond `motion`, at every eighth pixel of `reference_frame`.
+    local_motion: np.ndarray | None = None
     #: Whether the frames gave detail finer than their pixels. None if that was not tested.
     finer_detail: bool | None = None
 

@@ -26,6 +26,7 @@ CORRECTIONS = (
     "photon_noise",
     "frame_blur",
     "rotation",
+    "local_motion",
     "backgrounds",
     "pattern",
 )
@@ -78,8 +79,10 @@ class Settings:
         "frame" (a beta each), "shared", or one label per frame: equal labels share a beta.
     output_psf
         Give the scene as this PSF would show it.
-    outliers, bad_frames, levels, photon_noise, frame_blur, rotation, backgrounds, pattern
+    outliers, bad_frames, levels, photon_noise, frame_blur, rotation
         The corrections. Each acts only when the data call for it; False switches it off.
+    local_motion, backgrounds, pattern
+        Three more: seeing or a scanner's motion, what each frame adds, what stays on the sensor.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
     draws
@@ -107,6 +110,7 @@ class Settings:
     photon_noise: bool = True
     frame_blur: bool = True
     rotation: bool = True
+    local_motion: bool = True
     backgrounds: bool = True
     pattern: bool = True
     uncertainty: bool = False

@@ -36,6 +36,8 @@ class TileResult:
     residuals: tuple[np.ndarray, np.ndarray] | None
     #: Whether it shows a pattern on the sensor that the sample missed.
     has_pattern: bool = False
+    #: `(frame, 2, y, x)`, at the output's cells that are multiples of `REPORT_STEP`.
+    flow: np.ndarray | None = None
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
@@ -62,7 +64,7 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
     saturated = np.zeros_like(coverage)
     if patch.saturated is not None:
         saturated = (patch.saturated & usable).sum(0, dtype=np.uint16)
-    moves, values = estimate.camera.displacements, _in_scene_levels(patch, found)
+    moves, values = patch.displacements(parameters.motion), _in_scene_levels(patch, found)
     for name, plain in (
         ("g_sum", g_sum(values, usable, moves, factor)),
         ("aligned_mean", aligned_mean(patch, parameters, moves)),
@@ -91,6 +93,9 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
         frame_pixels(rejected),
         residuals,
         found.may_have_pattern and shows_pattern(estimate),
+        None
+        if estimate.patch.flow is None
+        else estimate.patch.flow.field[..., *tile.sparse].copy(),
     )
 
 

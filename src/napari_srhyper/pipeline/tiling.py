@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_srhyper.data.patch import Regions, grid_around
+from napari_srhyper.model.flow import REPORT_STEP, ROOM
 from napari_srhyper.model.grid import grid_of
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.parameters import Parameters
@@ -28,6 +29,14 @@ class Tile:
     #: The input-sized cells that this tile supplies: within the output, and within its region.
     target: tuple[slice, slice]
     source: tuple[slice, slice]
+
+    @property
+    def sparse(self) -> tuple[slice, ...]:
+        """The `source` cells whose targets are multiples of `REPORT_STEP`."""
+        return tuple(
+            slice(source.start + -target.start % REPORT_STEP, source.stop, REPORT_STEP)
+            for source, target in zip(self.source, self.target, strict=True)
+        )
 
 
 def scaled(cells: tuple[slice, slice], factor: int) -> tuple[slice, ...]:
@@ -57,6 +66,7 @@ def influence(parameters: Parameters) -> tuple[int, int]:
 
 def tiles_of(origin: tuple[int, int], shape: tuple[int, int], parameters: Parameters) -> list[Tile]:
     blur, margin = influence(parameters)
+    margin += ROOM * parameters.has_flow
     # A tile's work takes some 50 times its image's memory, so small jobs get smaller tiles.
     job = math.prod(shape) * (parameters.factor**2 + len(parameters))
     side = min(max(math.isqrt(job // 13), TILE_SIDE // 2), TILE_SIDE) // parameters.factor

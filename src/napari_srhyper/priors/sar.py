@@ -51,7 +51,9 @@ class SarPrior:
         return per_frame(sar_leverage(self.parameters))
 
     def tolerance(self) -> float:
-        return (WARPED_TOLERANCE if self.patch.warped else TOLERANCE) * sum(self.patch.shape)
+        return (TOLERANCE if self.parameters.is_shifted else WARPED_TOLERANCE) * sum(
+            self.patch.shape
+        )
 
 
 def sar_leverage(parameters: Parameters) -> np.ndarray:
@@ -84,7 +86,7 @@ def _response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:
 
 
 def _periodic_posterior(parameters: Parameters, grid: Grid) -> Posterior:
-    blocks = parameters.blocks(grid, any_phase=not parameters.motion.is_translation)
+    blocks = parameters.blocks(grid, any_phase=not parameters.is_shifted)
     return blocks.posterior(parameters.alpha * grid.laplacian**2, parameters.betas, exact=False)
 
 
