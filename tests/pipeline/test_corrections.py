@@ -176,7 +176,8 @@ def test_frames_that_warp_or_too_few_phases_are_reported(burst):
         ndimage.map_coordinates(f, cells + w, mode="nearest")
         for f, w in zip(burst.frames, warps, strict=True)
     ]
-    assert any("move against each other" in w for w in burst.run(np.array(frames)).warnings)
+    uncorrected = burst.run(np.array(frames), local_motion=False)
+    assert any("move against each other" in w for w in uncorrected.warnings)
     greedy = sr.reconstruct(burst.frames[:5], 6)
     assert greedy.phase_coverage < 0.2
     assert any("support factor" in note for note in greedy.notes)

@@ -8,9 +8,11 @@ from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.terms import Derivatives
 
-#: A shift for each block of this many input pixels a side must explain this many times what
-#: chance does, and be this large in input pixels. A scene finer than the grid fakes smaller ones.
-BLOCK, BEYOND_CHANCE, NEGLIGIBLE = 6, 2.5, 0.05
+#: Shifts are measured in blocks of this many input pixels a side, which count as far as they could
+#: show the second shift. A scene finer than the grid fakes shifts up to the third.
+BLOCK, VISIBLE, NEGLIGIBLE = 6, 0.2, 0.05
+#: Beyond chance, this share of the blocks must move. Fewer are things that move in a still scene.
+MOVING_SHARE = 0.12
 #: A two-way offset is measured on this many frames, up to this many input pixels.
 TWO_WAY_FRAMES, WIDEST_TWO_WAY = 8, 4
 #: It must stand this many standard errors above zero.
@@ -23,25 +25,29 @@ def shows_local_motion(estimate: Estimate) -> bool:
         return False
     weights = estimate.weights.precision * ~estimate.weights.outliers
     pulls = weights * estimate.likelihood.censored(estimate.residuals)
-    squares = binned(pulls * estimate.residuals, BLOCK)
-    explained = elsewhere = chance = information = 0.0
+    noise = binned(pulls * estimate.residuals, BLOCK) / BLOCK**2
+    moved, elsewhere, seen = 0.0, 0.0, 1e-30
     for slope in Derivatives(estimate).slopes:
+        shifts, variances = _block_shifts(pulls, weights, slope, noise)
+        trust = 1 / (1 + variances / VISIBLE**2)
+        moved += np.vdot(trust, shifts**2 > np.maximum(4 * variances, NEGLIGIBLE**2))
         # Noise that is correlated follows the slopes of another place just as well.
-        (own, other), (total, other_total) = zip(
-            *(
-                (binned(pulls * s, BLOCK), binned(weights * s**2, BLOCK) + 1e-20)
-                for s in (slope, np.roll(slope, (BLOCK, BLOCK), (1, 2)))
-            ),
-            strict=True,
-        )
-        # Only where the scene has slopes can it be seen to move.
-        trust = total / (total + 1)
-        explained += float(np.sum(trust * own**2 / total))
-        elsewhere += float(np.sum(trust * other**2 / other_total))
-        chance += float(np.sum(trust * squares)) / BLOCK**2
-        information += float(np.sum(trust * total))
-    chance = max(chance, elsewhere)
-    return explained > max(BEYOND_CHANCE * chance, chance + NEGLIGIBLE**2 * information)
+        shifts, variances = _block_shifts(pulls, weights, np.roll(slope, BLOCK, 2), noise)
+        elsewhere += np.vdot(trust, shifts**2 > 4 * variances)
+        seen += trust.sum()
+    import os
+
+    if "V" in os.environ:
+        print("flow", moved / seen, elsewhere / seen, seen)
+    return bool(moved - elsewhere > max(MOVING_SHARE * seen, 3 * np.sqrt(elsewhere + 1)))
+
+
+def _block_shifts(
+    pulls: np.ndarray, weights: np.ndarray, slope: np.ndarray, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's shift along one axis, and its variance."""
+    information = binned(weights * slope**2, BLOCK) + 1e-15
+    return binned(pulls * slope, BLOCK) / information, (noise + 1e-6) / (BLOCK**2 * information)
 
 
 def two_way_offset(patch: Patch, indices: np.ndarray, shifts: np.ndarray) -> float:

@@ -18,6 +18,8 @@ from napari_srhyper.model.flow import Flow, cosines
 FIRST_RMS, FIRST_PERIOD = 0.5, 80
 #: A flow is never known better than this, in input pixels. It keeps bright stars from ruling.
 LEAST_DOUBT = 0.02
+#: Frames are compared through a Gaussian of this many doubts, which widens the reach of a step.
+BLUR_PER_DOUBT, LEAST_BLUR = 3.0, 0.35
 #: A residual of this many sigmas counts half. Outliers are not left out: they may just have moved.
 ROBUST_SIGMAS = 3.0
 #: The curvature is summed in blocks of this many pixels a side.
@@ -52,6 +54,13 @@ def with_refitted_flow(estimate: Estimate, scene_is_known: bool = False) -> Esti
     slopes = np.stack(Derivatives(estimate).slopes, 1)
     residuals = estimate.likelihood.censored(estimate.residuals)
     weights = estimate.weights.precision
+    if (blur := BLUR_PER_DOUBT * flow.doubt) > LEAST_BLUR:
+        residuals = ndimage.gaussian_filter(
+            residuals * patch.valid, blur, axes=(-2, -1), truncate=2.5
+        )
+        slopes = ndimage.gaussian_filter(
+            slopes * patch.valid[:, None], blur, axes=(-2, -1), truncate=2.5
+        )
     weights = weights / (1 + weights * flow.doubt**2 / 4 * np.square(slopes).sum(1))
     weights /= 1 + weights * np.square(residuals) / ROBUST_SIGMAS**2
     slopes, residuals, weights = (patch.split(a) for a in (slopes, residuals, weights))

@@ -77,7 +77,8 @@ def _phases(parameters: Parameters) -> np.ndarray:
 def shows_pattern(estimate: Estimate, is_rough: bool = False) -> bool:
     """From frames that are whole pixels apart. It is quick enough for every tile.
 
-    An estimate that `is_rough` has errors of position, or traces of waves, and can only show a strong pattern.
+    An estimate that `is_rough` has errors of position or traces of waves. It can only show
+    a strong pattern.
     """
     patch, precision = estimate.patch, estimate.weights.precision
     is_rough |= estimate.parameters.has_backgrounds and estimate.backgrounds.waves is not None

@@ -14,7 +14,7 @@ ADAPTIVE_ROUNDS = 3
 #: Under the papers' prior, solves go on only while they bring new outliers to light.
 MOST_ROUNDS = 4
 #: Local motion and the image are fitted in turn this often at first, with this many solver steps.
-FLOW_ROUNDS, FLOW_STEPS = 5, 3
+FLOW_ROUNDS, FLOW_STEPS = 5, 2
 #: Light that the frame before or after shows this share of, at this many standard deviations, is
 #: not a hit on one frame.
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
