@@ -115,7 +115,9 @@ def fit_noise(
             known = np.maximum(known - leak * residuals, LEAST_STATED * known)
         base = base * known
     span = solved.likelihood.unmodelled * per_frame(parameters.gains**2)
-    columns = [span, base, *([base * above] if photon_noise and not is_stated else [])]
+    # Under a stated variance the last column only takes up what the image still misses of bright
+    # stars. That would else raise all of the variance, and so flatten the stars further.
+    columns = [span, base, *([base * above] if photon_noise or is_stated else [])]
     typical = float(np.median(noise.variances))
     mean_span, mean_above = (float(np.vdot(a, counted) / counted.sum()) for a in (span, above))
     # Where frames disagree locally, that is allowed for there, and says nothing of the rest.
@@ -127,7 +129,7 @@ def fit_noise(
         shares = _regress(table[:-2], trust)
         chance = DISTINCT * np.sqrt(2 / (trust @ table[0] ** 2 + 1e-30))
         shares[0] = max(shares[0] - chance, least_model_error(parameters.factor) ** 2)
-        photon = typical * shares[2] if len(shares) > 2 else 0.0
+        photon = typical * shares[2] if photon_noise and not is_stated else 0.0
         mean = typical * shares[1] + photon * mean_above
         least = max(LEAST_NOISE**2 * mean_span, _counting_variance(photon, mean, patch.frames))
         shares[1] = max(shares[1], least / typical, 1e-2 * noise.floor)

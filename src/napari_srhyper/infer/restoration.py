@@ -21,7 +21,9 @@ SPECK_WEIGHT = 0.02
 BEAM_LIMIT = 0.6
 
 
-def restore(patch: Patch, parameters: Parameters, adaptive_scale: float | None) -> Estimate:
+def restore(
+    patch: Patch, parameters: Parameters, adaptive_scale: float | None, rounds: int = ADAPTIVE_ROUNDS
+) -> Estimate:
     """Under the papers' prior, or under the adaptive one with its strengths so scaled."""
     if adaptive_scale is not None:
         parameters = parameters.shared(with_spare_data)
@@ -33,7 +35,7 @@ def restore(patch: Patch, parameters: Parameters, adaptive_scale: float | None) 
             break
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
-        for _ in range(ADAPTIVE_ROUNDS):
+        for _ in range(rounds):
             estimate = step(estimate)
     return estimate
 

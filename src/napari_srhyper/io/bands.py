@@ -8,21 +8,35 @@ from napari_srhyper.stacks.layout import Index
 from napari_srhyper.stacks.result import StackResult
 
 BAND_VALUES = 2**24
+#: The images that are small squares around a middle pixel, and not on the output's grid.
+KERNELS = ("psf_image", "noise_correlation")
 
 
 def stored_images(result: StackResult) -> list[str]:
     """The names of the images that go into a file, in order."""
-    uncertainty = ["uncertainty"] if result.first.uncertainty is not None else []
-    return ["image", *uncertainty, "coverage"]
+    names = "image", "uncertainty", "coverage", *KERNELS
+    return [name for name in names if getattr(result.first, name) is not None]
+
+
+def stored_shape(result: StackResult, name: str) -> tuple[int, int]:
+    """The height and width of each plane of an image."""
+    if name not in KERNELS:
+        return result.grid_shape
+    side = max(len(getattr(plane, name)) for plane in result.planes.values())
+    return side, side
 
 
 def bands(
     result: StackResult, name: str, flux: bool, order: Iterable[Index]
 ) -> Iterator[np.ndarray]:
     """Runs of rows as float32, plane after plane. What no frame saw is NaN."""
-    height, width = result.grid_shape
+    height, width = stored_shape(result, name)
     step = max(BAND_VALUES // width, 1)
     for index in order:
+        if name in KERNELS:
+            kernel = getattr(result.planes[index], name)
+            yield np.pad(kernel, (height - len(kernel)) // 2)
+            continue
         image, coverage = (result.plane_array(part, index) for part in (name, "coverage"))
         for top in range(0, height, step):
             band = np.array(image[top : top + step], np.float32)
@@ -38,6 +52,13 @@ def display_range(result: StackResult, flux: bool, planes: Iterable[Index]) -> t
     seen = (band[np.isfinite(band)] for band in bands(result, "image", flux, planes))
     ends = [end for values in seen if values.size for end in (values.min(), values.max())] or [0]
     return float(min(ends)), float(max(ends))
+
+
+def purpose_of(result: StackResult) -> str:
+    """Which kind of image it is, in the words of the widget's choice."""
+    if result.settings.method == "linear":
+        return "one to measure: every source has the same PSF"
+    return "the sharpest picture: its PSF may vary from source to source"
 
 
 def meaning_of_values(flux: bool) -> str:

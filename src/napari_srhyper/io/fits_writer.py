@@ -1,4 +1,4 @@
-"""A result as FITS: the image, then ERR, COVERAGE, FRAMES and SETTINGS."""
+"""A result as FITS: the image, then ERR, COVERAGE, PSF, NOISECOR, FRAMES and SETTINGS."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 from astropy.io import fits
 
-from napari_srhyper.io.bands import bands, meaning_of_values, stored_images
+from napari_srhyper.io.bands import KERNELS, bands, meaning_of_values, purpose_of, stored_images, stored_shape
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.fits_header import (
     AXIS_TYPES,
@@ -27,7 +27,7 @@ from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import NO_UNIT
 from napari_srhyper.stacks.value_units import unit_per_finer_pixel
 
-EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE"}
+EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE", "psf_image": "PSF", "noise_correlation": "NOISECOR"}
 _NOT_OF_THE_GRID = re.compile("WCSAXES|(DATE|MJD)-...|TIMESYS|XPOSURE|TELAPSE|TSTART|TSTOP")
 _AREAS = {"PIXAR_SR": "sr", "PIXAR_A2": "arcsec2"}
 _PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")
@@ -46,7 +46,9 @@ def write_fits(path: Path, result: StackResult, flux: bool) -> None:
 
 
 def _header(result: StackResult, name: str, flux: bool) -> fits.Header:
-    empty = np.broadcast_to(np.float32(0), result.layout.shape + result.grid_shape)
+    empty = np.broadcast_to(np.float32(0), result.layout.shape + stored_shape(result, name))
+    if name in KERNELS:
+        return _kernel_header(fits.ImageHDU(empty, name=EXTENSIONS[name]).header, result, name)
     if name == "image":
         header = fits.PrimaryHDU(empty).header
         header["EXTEND"] = True
@@ -58,6 +60,14 @@ def _header(result: StackResult, name: str, flux: bool) -> fits.Header:
             unit if flux else unit_per_finer_pixel(unit, result.settings.factor)
         )
     header.extend(_coordinates(result), update=True)
+    return header
+
+
+def _kernel_header(header: fits.Header, result: StackResult, name: str) -> fits.Header:
+    header["OVERSAMP"] = 1, "on the image's pixels, about the middle one"
+    if name == "psf_image":
+        is_whole = all(plane.psf is not None for plane in result.planes.values())
+        header["SROPTICS"] = is_whole, "whether it holds the blur of the optics too"
     return header
 
 
@@ -84,6 +94,7 @@ def _description(result: StackResult, flux: bool) -> fits.Header:
     header["CREATOR"] = CREATOR
     header["SRFACTOR"] = factor, "output pixels per input pixel, on each axis"
     header["SRMETHOD"] = result.settings.method
+    header["SRIMAGE"] = purpose_of(result)
     header["SRVALUES"] = meaning_of_values(flux)
     header["NCOMBINE"] = int(result.first.used.sum()), "frames used"
     for number, channel in enumerate(result.channel_names, 1):

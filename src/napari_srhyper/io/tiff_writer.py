@@ -1,4 +1,4 @@
-"""A result as OME-TIFF: the image, then its uncertainty and coverage as further series.
+"""A result as OME-TIFF: the image, then its uncertainty, coverage and PSF as further series.
 
 Like Micro-Manager's files, it also has ImageJ's description and tags, for readers of either kind.
 """
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_srhyper.io.bands import bands, display_range, meaning_of_values, stored_images
+from napari_srhyper.io.bands import bands, display_range, meaning_of_values, purpose_of, stored_images, stored_shape
 from napari_srhyper.io.facts import Channel, Steps
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.ome_axes import OmeAxes
@@ -28,17 +28,18 @@ _COLOUR_TABLE_TAG = 320
 
 def write_tiff(path: Path, result: StackResult, flux: bool) -> None:
     axes = OmeAxes.of(result.layout)
-    names, shape = stored_images(result), (*axes.sizes.values(), *result.grid_shape)
-    values = len(names) * len(result.planes) * math.prod(result.grid_shape)
+    names, leading = stored_images(result), tuple(axes.sizes.values())
+    shapes = {name: stored_shape(result, name) for name in names}
+    values = len(result.planes) * sum(map(math.prod, shapes.values()))
     series = [(name, *image) for name in names for image in axes.images().items()]
     titles = [_text(name + OF + position if position else name) for name, position, _ in series]
     steps = axes.steps(result)
     height, width = (steps[axis][0] if axis in steps else 1 for axis in "YX")
     ome = tifffile.OmeXml(Creator=CREATOR)
-    stored = (math.prod(shape[:-2]), 1, 1, *result.grid_shape, 1)
-    for number, title in enumerate(titles):
+    for number, (title, (name, _, _)) in enumerate(zip(titles, series, strict=True)):
+        stored = (math.prod(leading), 1, 1, *shapes[name], 1)
         metadata = _calibration(axes, steps) | ({} if number else _description(result, flux))
-        ome.addimage(np.float32, shape, stored, Name=title, **metadata)
+        ome.addimage(np.float32, leading + shapes[name], stored, Name=title, **metadata)
     with tifffile.TiffWriter(path, bigtiff=4 * values > _CLASSIC_TIFF_BYTES, ome=False) as tiff:
         # OME's readers take the first description, and ImageJ the last. Empty metadata makes
         # tifffile add a second, which is filled in below.
@@ -50,7 +51,7 @@ def write_tiff(path: Path, result: StackResult, flux: bool) -> None:
         for number, (name, _, planes) in enumerate(series):
             tiff.write(
                 (band.tobytes() for band in bands(result, name, flux, planes)),
-                shape=shape,
+                shape=leading + shapes[name],
                 dtype=np.float32,
                 photometric="minisblack",
                 resolution=(1 / width, 1 / height),
@@ -123,7 +124,7 @@ def _rgb(channel: Channel) -> bytes:
 
 def _description(result: StackResult, flux: bool) -> dict[str, Any]:
     layout = result.layout
-    values = f"Values are {meaning_of_values(flux)}."
+    values = f"This image is {purpose_of(result)}. Values are {meaning_of_values(flux)}."
     return {
         "Description": _text(" ".join((result.summary(), values, *result.notes))),
         "CommentAnnotation": [

@@ -1,4 +1,4 @@
-"""A result as OME-Zarr 0.4, with its uncertainty and coverage as images inside it."""
+"""A result as OME-Zarr 0.4, with its uncertainty, coverage and PSF as images inside it."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_srhyper.io.bands import bands, display_range, meaning_of_values, stored_images
+from napari_srhyper.io.bands import bands, display_range, meaning_of_values, purpose_of, stored_images, stored_shape
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.ome_axes import OmeAxes
 from napari_srhyper.io.settings_file import settings_text
@@ -44,11 +44,11 @@ def write_zarr(path: Path, result: StackResult, flux: bool) -> None:
 def _write_planes(
     group: Any, result: StackResult, name: str, flux: bool, planes: list[Index], axes: OmeAxes
 ) -> None:
-    leading = tuple(axes.sizes.values())
+    leading, shape = tuple(axes.sizes.values()), stored_shape(result, name)
     array = group.create_array(
         "0",
-        shape=leading + result.grid_shape,
-        chunks=(1,) * len(leading) + tuple(min(side, CHUNK_SIDE) for side in result.grid_shape),
+        shape=leading + shape,
+        chunks=(1,) * len(leading) + tuple(min(side, CHUNK_SIDE) for side in shape),
         dtype=np.float32,
         fill_value=np.nan,
         chunk_key_encoding={"name": "v2", "separator": "/"},
@@ -101,6 +101,7 @@ def _provenance(result: StackResult, flux: bool, axes: OmeAxes) -> dict[str, Any
     return {
         "summary": result.summary(),
         "notes": list(result.notes),
+        "image": purpose_of(result),
         "values": meaning_of_values(flux),
         "frames": table_text(full_table(result)),
         "settings": json.loads(settings_text(result.settings, layout.frame_axis, layout.window)),

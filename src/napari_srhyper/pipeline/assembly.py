@@ -8,10 +8,12 @@ import numpy as np
 from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import phase_coverage
+from napari_srhyper.notes import Routine, warnings_among
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.frame_report import per_frame_columns
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
+from napari_srhyper.pipeline.linear_report import linear_parts
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.tile import TileResult
 from napari_srhyper.pipeline.tiling import Tile, scaled
@@ -23,7 +25,7 @@ def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
     """Refuse an output of `shape` input pixels that memory cannot hold."""
     settings = inputs.settings
     fine = [n * settings.factor for n in shape]
-    pixels = float(fine[0]) * fine[1] * (3.5 + settings.uncertainty + settings.draws)
+    pixels = float(fine[0]) * fine[1] * (3.5 + settings.has_uncertainty + settings.draws)
     pixels += settings.residuals * np.prod(inputs.frames.data.shape, dtype=float)
     require_memory(pixels * np.dtype(inputs.dtype).itemsize, fine)
 
@@ -40,7 +42,7 @@ class Assembly:
             "aligned_mean": fine,
             "reference_frame": shape,
         }
-        if settings.uncertainty:
+        if settings.has_uncertainty:
             shapes["uncertainty"] = fine
         if settings.draws:
             shapes["draws"] = (settings.draws, *fine)
@@ -50,7 +52,7 @@ class Assembly:
             self.arrays["residuals"] = np.full(inputs.frames.data.shape, np.nan, inputs.dtype)
         self.rejected: list[np.ndarray] = []
         self.saturated, self.light = False, np.zeros(2)
-        self.unseen, self.cells = 0, shape[0] * shape[1]
+        self.unseen, self.outside, self.cells = 0, 0, shape[0] * shape[1]
 
     def add(self, tile: Tile, part: TileResult) -> None:
         frames, factor = self.found.frames, self.inputs.settings.factor
@@ -68,6 +70,8 @@ class Assembly:
         self.arrays["reference_frame"][tile.target] = in_units(part.reference_frame)
         self.arrays["coverage"][target] = repeated(part.coverage, factor)
         self.unseen += part.coverage.size - int(np.count_nonzero(part.coverage))
+        if self.inputs.settings.extent != "reference":  # a chosen area may well have empty corners
+            self.outside += part.outside
         self.saturated |= part.saturated
         self.light += part.light
         self.rejected.append(part.rejected)
@@ -87,6 +91,10 @@ class Assembly:
         rejected = np.concatenate([*self.rejected, defects])
         rejected = rejected[np.lexsort(rejected.T[::-1])]
         sampling = notes.sampling_notes(parameters, coverage, found.aliased)
+        pictures: dict[str, Any] = {}
+        on_psf: list[str] = []
+        if self.inputs.settings.method == "linear":
+            pictures, on_psf = linear_parts(found, self.inputs.settings.output_psf)
         return Result(
             settings=self.inputs.settings,
             origin=origin,
@@ -99,11 +107,18 @@ class Assembly:
                 *found.notes,
                 *([] if notes.NOT_ALIGNED in found.notes else sampling),
                 *([notes.saturated(frames.saturation or 0)] if self.saturated else []),
-                *notes.coverage_notes(self.unseen, self.cells),
+                *self._coverage_notes(),
+                *on_psf,
             ),
             history=found.history,
             varying_light=float(self.light[1] / (self.light.sum() + 1e-30)),
             resolution=resolution,
             **self.arrays,
+            **pictures,
             **per_frame_columns(self.inputs, found, rejected),
         )
+
+    def _coverage_notes(self) -> list[str]:
+        said = notes.coverage_notes(self.unseen, self.cells)
+        gaps = notes.coverage_notes(self.unseen - self.outside, self.cells)
+        return said if warnings_among(gaps) else list(map(Routine, said))

@@ -17,6 +17,7 @@ from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.infer.noise_fit import with_shared_error
 from napari_srhyper.infer.sample import choose_regions
 from napari_srhyper.measure.detail import hidden_detail, is_aliased
+from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
@@ -54,6 +55,8 @@ class Calibration:
     #: Whether the frames hold detail finer than their pixels, and see `hidden_detail`.
     aliased: bool
     hidden_detail: float
+    #: For the errors of the linear method.
+    noise_law: NoiseLaw | None = None
 
 
 def calibrate(inputs: Inputs) -> Calibration:
@@ -86,7 +89,7 @@ def calibrate(inputs: Inputs) -> Calibration:
         frames = replace(frames, defects=sensor_defects(frames, start.indices, start.motion))
     fixed = in_scaled_units(inputs.given, frames)[given.indices]
     # One smoothness misplaces frames of bright points, so shifts are always judged adaptively.
-    task = Task(given, fixed, allowed, settings.method == "adaptive" or "shifts" in allowed)
+    task = Task(given, fixed, allowed, settings.method != "sar" or "shifts" in allowed)
     fit, rejects, reasons = _fit_sound_frames(frames, start, task)
     left_out |= reasons
     task = task[np.flatnonzero(np.isin(start.indices, fit.estimate.parameters.indices))]

@@ -11,6 +11,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Task, fit_sample
 from napari_srhyper.infer.sample import choose_regions
+from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
@@ -24,13 +25,28 @@ from napari_srhyper.pipeline.calibrate import (
     in_scaled_units,
 )
 from napari_srhyper.pipeline.inputs import Inputs
+from napari_srhyper.pipeline.tile import solved
 
 STAR_FRAMES = 7
 STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
+#: Pixels of all frames together. They give the noise of the sky to about 1.5%.
+NOISE_SAMPLES = 160_000
 
 
-def calibrate_with_psf(inputs: Inputs) -> Calibration:
+def calibrate_and_measure(inputs: Inputs) -> Calibration:
+    """All that the tiles share."""
+    found = _with_psf(inputs)
+    if inputs.settings.method != "linear":
+        return found
+    parameters, settings = found.parameters, inputs.settings
+    regions = _regions(found, max(NOISE_SAMPLES // len(parameters), 32**2), side=0)
+    estimate = solved(Patch(found.frames, parameters, regions), parameters, settings)
+    is_given = settings.noise_variance is not None
+    return replace(found, noise_law=(NoiseLaw.of_fit if is_given else NoiseLaw.measured)(estimate))
+
+
+def _with_psf(inputs: Inputs) -> Calibration:
     """`calibrate`, measuring the PSF first if the settings ask for that."""
     found = calibrate(inputs)
     if not isinstance(inputs.settings.psf, str):
@@ -43,10 +59,11 @@ def calibrate_with_psf(inputs: Inputs) -> Calibration:
     return replace(found, notes=(sentence if psf is None else Routine(sentence), *found.notes))
 
 
-def _regions(found: Calibration, cells: int) -> Regions:
+def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions:
     parameters = found.parameters
     crop = found.frames.whole(parameters.indices[found.reference])
-    return choose_regions(crop, found.reference, parameters.motion, cells, math.isqrt(cells) // 2)
+    side = math.isqrt(cells) // 2 if side is None else side
+    return choose_regions(crop, found.reference, parameters.motion, cells, side)
 
 
 def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:

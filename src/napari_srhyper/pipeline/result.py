@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from napari_srhyper.data.filters import repeated
+from napari_srhyper.errors import InputError
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF
@@ -66,11 +68,15 @@ class Result:
     varying_light: float = 0.0
     #: One standard deviation per output pixel.
     uncertainty: np.ndarray | None = None
-    #: `(draw, y, x)`: images from the posterior.
+    #: `(draw, y, x)`: images from the posterior, or with method "linear" with fresh noise added.
     draws: np.ndarray | None = None
     #: `(frame, y, x)`: each frame minus its prediction. NaN where the frame was not used.
     residuals: np.ndarray | None = None
     resolution: Resolution | None = None
+    #: With method "linear", on odd squares of output pixels: the image of a point on the middle
+    #: one, which sums to 1, and the correlation of each one's noise with the middle one's.
+    psf_image: np.ndarray | None = None
+    noise_correlation: np.ndarray | None = None
 
     @property
     def shifts(self) -> np.ndarray:
@@ -111,6 +117,24 @@ class Result:
             "remark": np.array(self.remarks),
         }
         return {name: column.tolist() for name, column in columns.items()}
+
+    def aperture_error(self, weights: np.ndarray) -> float:
+        """The standard deviation of `(weights * image).sum()`, with method "linear".
+
+        `weights` has the image's shape. The errors add in quadrature, times what the correlation
+        of the noise makes of this aperture. That is exact on the sky, and for a whole source.
+        """
+        if self.noise_correlation is None or self.uncertainty is None:
+            raise InputError('Only method="linear" gives aperture errors. Use draws otherwise.')
+        if np.shape(weights) != self.image.shape:
+            raise InputError(f"The aperture must have the image's shape, {self.image.shape}.")
+        if not np.any(weights):
+            return 0.0
+        box = tuple(slice(used.min(), used.max() + 1) for used in np.nonzero(weights))
+        weights = np.asarray(weights, float)[box]
+        spread = ndimage.convolve(weights, self.noise_correlation, mode="constant")
+        squares = np.sum((weights * self.uncertainty[box]) ** 2)
+        return float(np.sqrt(squares * np.vdot(weights, spread) / np.vdot(weights, weights)))
 
     def summary(self, pixel_size: float = 1.0, unit: str = "input pixels") -> str:
         """One sentence on the run. `pixel_size` is an input pixel's width in `unit`."""

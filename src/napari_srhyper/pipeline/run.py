@@ -10,7 +10,7 @@ import numpy as np
 from napari_srhyper.model.block_kernels import invert_blocks
 from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
 from napari_srhyper.pipeline.inputs import checked
-from napari_srhyper.pipeline.measurements import calibrate_with_psf, resolution_of
+from napari_srhyper.pipeline.measurements import calibrate_and_measure, resolution_of
 from napari_srhyper.pipeline.papers_method import run_published
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
@@ -75,7 +75,7 @@ def steps(
     if settings.method == "published":
         return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
     message = f"Aligning the frames and estimating their noise{first_time}"
-    found = yield from run_task(partial(calibrate_with_psf, inputs), message, 0.0)
+    found = yield from run_task(partial(calibrate_and_measure, inputs), message, 0.0)
     parameters = replace(found.parameters, alpha=found.parameters.alpha * settings.alpha_scale)
     origin, shape = output_extent(parameters.motion, settings.extent)
     if allocate is None and shape != inputs.frames.shape:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # the command line reads the defaults without loading the num
     from napari_srhyper.model.motion import Motion
     from napari_srhyper.model.psf import PSF
 
-METHODS = ("adaptive", "sar", "published")
+METHODS = ("adaptive", "linear", "sar", "published")
 EXTENTS = ("reference", "union")
 MEASURED_PSFS = ("stars", "likelihood")
 CORRECTIONS = ("outliers", "bad_frames", "levels", "photon_noise", "frame_blur", "rotation")
@@ -49,7 +49,9 @@ class Settings:
     refine
         Take `shifts` as starting positions, and refine them from the data.
     method
-        "adaptive" (best), "sar" (one global smoothness; fastest) or "published" (the papers).
+        "adaptive" (the sharpest picture), "linear" (one to measure: every source has the same
+        known PSF, and errors come with it), "sar" (one global smoothness; fastest) or
+        "published" (the papers).
     reference
         The frame whose position and levels the result keeps. None: the first usable one.
     exclude
@@ -68,13 +70,15 @@ class Settings:
     noise_groups
         "frame" (a beta each), "shared", or one label per frame: equal labels share a beta.
     output_psf
-        Give the scene as this PSF would show it.
+        Give the scene as this PSF would show it. With "linear", None keeps the optics' blur and
+        sharpens the pixels' only.
     outliers, bad_frames, levels, photon_noise, frame_blur, rotation
         The corrections. Each acts only when the data call for it; False switches it off.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
     draws
-        How many images to draw from the posterior, for the errors of aperture sums.
+        How many images to draw from the posterior, or with "linear" from the noise, for the
+        errors of any measurement.
     """
 
     factor: int = 2
@@ -124,6 +128,11 @@ class Settings:
             not isinstance(self.saturation, Real) or math.isnan(self.saturation)
         ):
             raise InputError(f"The saturation must be a number, not {self.saturation!r}.")
+
+    @property
+    def has_uncertainty(self) -> bool:
+        """An image to measure always comes with its errors."""
+        return self.uncertainty or self.method == "linear"
 
 
 def _require_whole(name: str, value: Any, lowest: int, highest: int) -> None:

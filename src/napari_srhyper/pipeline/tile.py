@@ -9,14 +9,18 @@ from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate, residuals_of
 from napari_srhyper.infer.restoration import back_projected, restore, varying
 from napari_srhyper.measure.aligned_mean import aligned_mean
+from napari_srhyper.measure.coadd import Coadd
 from napari_srhyper.measure.g_sum import g_sum
 from napari_srhyper.measure.uncertainty import Errors
+from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tiling import Tile, scaled
 
 #: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
 BRIDGED = 2
+#: Of the adaptive prior. The linear image needs the scene only to undo the aliasing of bright stars.
+LINEAR_ROUNDS = 1
 
 
 @dataclass
@@ -26,6 +30,8 @@ class TileResult:
     #: By the name that they have in `Result`.
     images: dict[str, np.ndarray]
     coverage: np.ndarray
+    #: How many cells lie outside every frame.
+    outside: int
     saturated: bool
     reference_frame: np.ndarray
     #: The light of an average frame above the median: in the image, and left out as varying.
@@ -35,17 +41,30 @@ class TileResult:
     residuals: tuple[np.ndarray, np.ndarray] | None
 
 
+def solved(patch: Patch, parameters: Parameters, settings: Settings) -> Estimate:
+    if settings.method == "linear":
+        return restore(patch, parameters, settings.alpha_scale, LINEAR_ROUNDS)
+    return restore(patch, parameters, settings.alpha_scale if settings.method == "adaptive" else None)
+
+
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
     parameters, factor = found.parameters, settings.factor
     patch = Patch(found.frames, parameters, tile.regions)
-    scale = settings.alpha_scale if settings.method == "adaptive" else None
-    estimate = restore(patch, parameters, scale)
+    estimate = solved(patch, parameters, settings)
     rejected = estimate.weights.outliers & settings.outliers
     left_out = varying(estimate) if settings.outliers else rejected
     if is_movie:
         rejected, left_out = rejected & ~left_out, np.zeros_like(left_out)
-    image = _image(estimate, rejected, is_movie)
-    images = _as_asked(image, estimate, found, settings, seed=abs(tile.regions.corners[0]))
+    # A movie shows the plain mean of its frames, however noisy some of them are.
+    weights = patch.valid / per_frame(parameters.gains) if is_movie else estimate.weights.even
+    weights, rng = weights * ~rejected, np.random.default_rng(abs(tile.regions.corners[0]))
+    if found.noise_law is None:
+        image = _image(estimate, weights, rejected)
+        images = _as_asked(image, estimate, found, settings, rng)
+    else:
+        coadd = Coadd(estimate, weights, found.noise_law, settings.output_psf)
+        images = _with_errors(coadd.image(), coadd, settings, rng)
+    images = {name: patch.inside(whole) for name, whole in images.items()}
 
     usable = patch.valid & ~rejected
     coverage = near = usable.sum(0, dtype=np.uint16)
@@ -54,7 +73,7 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
             near = over_3x3(np.logical_or, near)
         far = ~repeated(near, factor)
         images["image"][far] = 0
-        if settings.uncertainty:
+        if settings.has_uncertainty:
             images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)
     saturated = np.zeros_like(coverage)
     if patch.saturated is not None:
@@ -75,13 +94,16 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
 
     residuals = None
     if settings.residuals:
-        misses = residuals_of(patch.grid.spectrum(image), patch, parameters, estimate.camera)
+        misses = estimate.residuals
+        if found.noise_law is None:  # the linear image is not the scene, but the scene blurred
+            misses = residuals_of(patch.grid.spectrum(image), patch, parameters, estimate.camera)
         residuals = frame_pixels(patch.valid), misses[patch.valid & core]
     shown = np.maximum(images["image"][rows, columns], 0).sum(dtype=float) / factor**2
     lost = abs(estimate.residuals[left_out & core]).sum(dtype=float) / parameters.gains.sum()
     return TileResult(
         {name: image[..., rows, columns] for name, image in images.items()},
         (coverage - saturated)[tile.source],
+        _count_outside(patch, parameters, core & (coverage == 0)),
         bool(saturated[tile.source].any()),
         _reference_frame(found, tile),
         np.array([shown, lost]),
@@ -90,23 +112,23 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
     )
 
 
-def _image(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
+def _image(estimate: Estimate, weights: np.ndarray, rejected: np.ndarray) -> np.ndarray:
     """The scene on the whole grid, with the light that its prior or its weights passed over."""
-    image, weights = estimate.patch.grid.image(estimate.spectrum), estimate.weights
+    image = estimate.patch.grid.image(estimate.spectrum)
     residuals = estimate.likelihood.censored(estimate.residuals)
     if not estimate.prior.adapts:  # the papers' image stands as it is
-        if not (kept := weights.outliers & ~rejected).any():
+        if not (kept := estimate.weights.outliers & ~rejected).any():
             return image
         residuals = residuals * kept
-    # A movie shows the plain mean of its frames, however noisy some of them are.
-    shares = (
-        estimate.patch.valid / per_frame(estimate.parameters.gains) if is_movie else weights.even
-    )
-    return image + back_projected(estimate, residuals, shares * ~rejected)
+    return image + back_projected(estimate, residuals, weights)
 
 
 def _as_asked(
-    image: np.ndarray, estimate: Estimate, found: Calibration, settings: Settings, seed: np.ndarray
+    image: np.ndarray,
+    estimate: Estimate,
+    found: Calibration,
+    settings: Settings,
+    rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     """The image through the output PSF, with its errors if they are wanted."""
     grid = estimate.patch.grid
@@ -114,14 +136,29 @@ def _as_asked(
     if settings.output_psf is not None:
         response = settings.output_psf.otf(grid.fy, grid.fx)
         image = grid.image((grid.spectrum(image) * response).astype(np.complex64))
+    if not (settings.uncertainty or settings.draws):
+        return {"image": image}
+    return _with_errors(image, Errors(estimate, found.hidden_detail, response), settings, rng)
+
+
+def _with_errors(
+    image: np.ndarray, errors: Errors | Coadd, settings: Settings, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
     images = {"image": image}
-    if settings.uncertainty or settings.draws:
-        errors, rng = Errors(estimate, found.hidden_detail, response), np.random.default_rng(seed)
-        if settings.uncertainty:
-            images["uncertainty"] = errors.deviation()
-        if settings.draws:
-            images["draws"] = image + [errors.draw(rng) for _ in range(settings.draws)]
-    return {name: estimate.patch.inside(image) for name, image in images.items()}
+    if settings.has_uncertainty:
+        images["uncertainty"] = errors.deviation()
+    if settings.draws:
+        images["draws"] = image + [errors.draw(rng) for _ in range(settings.draws)]
+    return images
+
+
+def _count_outside(patch: Patch, parameters: Parameters, cells: np.ndarray) -> int:
+    """How many of the `(y, x)` cells no frame reaches."""
+    where, outside = np.nonzero(cells), np.ones(np.count_nonzero(cells), bool)
+    for frame in range(len(parameters) * cells.any()):
+        pixels = patch.pixels(frame, *where)
+        outside &= ((pixels < 0) | (pixels >= parameters.motion.shape)).any(1)
+    return int(outside.sum())
 
 
 def _in_scene_levels(patch: Patch, found: Calibration, frames: slice = slice(None)) -> np.ndarray:

@@ -9,7 +9,7 @@ from napari_srhyper.stacks.layout import Layout
 
 def output_bytes(layout: Layout, settings: Settings) -> int:
     """About how much room the result's images take."""
-    per_pixel = (4 + settings.uncertainty + settings.draws) * settings.factor**2
+    per_pixel = (4 + settings.has_uncertainty + settings.draws) * settings.factor**2
     per_pixel += 1 + settings.residuals * layout.length
     stack = layout.stack
     cells = math.prod(stack.frame_shape) * max(len(stack.detectors), 1)

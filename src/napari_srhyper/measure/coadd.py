@@ -1,0 +1,106 @@
+"""The linear method: an image in which every source has the same PSF, and its noise.
+
+    image = S * (H * f + sum_k share_k (g_k - W_k f) / gain_k)
+
+The second term averages the frames' residuals as points, and S and H are those of
+`model/coadd_kernel.py`. Whatever part of a source is in the scene f, and whatever part is in the
+residuals, it comes out through `S H`. So f does not set the sharpness or the flux. It only keeps
+bright sources from aliasing, and bridges rejected pixels.
+"""
+
+import numpy as np
+from scipy import fft
+
+from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.patch import per_frame
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.measure.noise_law import NoiseLaw
+from napari_srhyper.model.camera import Camera
+from napari_srhyper.model.coadd_kernel import CoaddKernel
+from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.optics import Optics
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.model.psf import PSF
+
+#: The variance map places each sample on a grid of at least this many steps to an input pixel.
+VARIANCE_STEPS = 4
+
+
+class Coadd:
+    """Images are on the whole grid of the estimate's patch, in the scene's levels."""
+
+    def __init__(
+        self, estimate: Estimate, weights: np.ndarray, law: NoiseLaw, wanted: PSF | None
+    ) -> None:
+        """`weights` are `(frame, y, x)`. They must not follow the sources' own brightness."""
+        self.variances = law.variances(estimate)
+        self.estimate, patch, parameters = estimate, estimate.patch, estimate.parameters
+        self.filters = parameters.shared(_Filters, patch.grid, wanted)
+        gains = per_frame(parameters.gains)
+        #: `share / gain`. The shares of each cell sum to 1, whichever frames are there.
+        self.shares = weights * gains
+        self.shares /= (self.shares * gains).sum(0) + np.float32(1e-30)
+        moves, ones = estimate.camera.displacements, np.ones(len(parameters))
+        self.points = Camera(patch.grid, self.filters.points, moves, ones, patch.pad, patch.shape)
+
+    def _averaged(self, frames: np.ndarray) -> np.ndarray:
+        return self.points.adjoint(self.shares * frames) * self.filters.on_samples
+
+    def image(self) -> np.ndarray:
+        estimate = self.estimate
+        spectrum = self._averaged(estimate.likelihood.censored(estimate.residuals))
+        return estimate.patch.grid.image(spectrum + estimate.spectrum * self.filters.on_scene)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """The image of fresh noise in the frames."""
+        noise = rng.standard_normal(self.shares.shape, np.float32) * np.sqrt(self.variances)
+        return self.estimate.patch.grid.image(self._averaged(noise))
+
+    def deviation(self) -> np.ndarray:
+        """The root of `S² * sum_k share_k² variance_k`.
+
+        Where no frame has a sample it is the scene's contrast there, or at least its spread.
+        """
+        patch, squares = self.estimate.patch, self.filters.squares
+        grid, moves = patch.grid, self.estimate.camera.displacements
+        moves = moves[:, :, None, None] if moves.ndim == 2 else moves
+        places = (np.clip(moves, -1, 1) + (patch.pad + 0.5)).astype(np.float32, copy=False)
+        sums = np.zeros((*squares.shape[:2], *grid.fine_shape), np.float32)
+        _bin(self.shares**2 * self.variances, places, grid.factor, sums)
+        variances = grid.image(np.einsum("abyx,abyx->yx", grid.spectrum(sums), squares))
+        if not (seen := self.shares.any(0)).all():
+            unknown = ~seen * (1 + self.estimate.likelihood.contrast**2)
+            variances += repeated(patch.padded(unknown), grid.factor)
+        return np.sqrt(np.maximum(variances, 0))
+
+
+class _Filters:
+    """What all tiles of one size share."""
+
+    def __init__(self, parameters: Parameters, grid: Grid, wanted: PSF | None) -> None:
+        self.grid, self.kernel = grid, CoaddKernel(parameters, grid, wanted)
+        transfer, box = self.kernel.transfer, self.kernel.box
+        #: A camera without any blur, whose adjoint spreads samples as points but for the box.
+        self.points = Optics((None,) * len(parameters), grid.factor, fill_factor=0.0)
+        self.on_samples = (transfer * box * grid.factor**2).astype(np.complex64)
+        self.on_scene = (transfer * self.kernel.frames / box).astype(np.complex64)
+        steps = -(-VARIANCE_STEPS // grid.factor)
+        offsets = ((np.arange(steps) + 0.5) / steps - 0.5) / grid.factor
+        down, across = (np.exp(-2j * np.pi * np.outer(offsets, f)) for f in (grid.fy, grid.fx))
+        moved = transfer * grid.factor**2 * down[:, None, :, None] * across[:, None]
+        #: `(step, step, fy, fx)`: the spectrum of S², from each step within an output pixel.
+        self.squares = fft.rfft2(fft.irfft2(moved.astype(np.complex64), grid.fine_shape) ** 2)
+
+
+@kernel
+def _bin(values: np.ndarray, places: np.ndarray, factor: int, out: np.ndarray) -> None:
+    """Add `(frame, y, x)` values to `out[step y, step x, Y, X]`, at `(y, x) + places` cells."""
+    steps, last = len(out), (places.shape[2] - 1, places.shape[3] - 1)
+    for k in range(len(values)):
+        for y in range(values.shape[1]):
+            for x in range(values.shape[2]):
+                i, j = min(y, last[0]), min(x, last[1])
+                row, down = divmod(int((y + places[k, 0, i, j]) * factor * steps), steps)
+                column, across = divmod(int((x + places[k, 1, i, j]) * factor * steps), steps)
+                out[down, across, row, column] += values[k, y, x]
