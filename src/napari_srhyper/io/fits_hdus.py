@@ -28,7 +28,7 @@ UNCERTAINTY_TYPES = {"VarianceUncertainty": np.asarray, "InverseVariance": inver
 #: Inverse variances on any scale.
 WEIGHTS = ("WHT", "WEIGHT", "WGT")
 NOT_FRAMES = {*MASKS, *VARIANCES, *WEIGHTS, "UNCERT", "CON", "CTX", "COVERAGE", "APERTURE"}
-NOT_FRAMES |= {"D2IMARR", "WCSDVARR", "PSF", "PSFIMAGE", "FLAGS"}
+NOT_FRAMES |= {"D2IMARR", "WCSDVARR", "PSF", "PSFIMAGE", "NOISECOR", "FLAGS"}
 #: Extensions that leave no other to be a frame. STPSF saves one PSF four ways, and OVERDIST is
 #: the finely sampled one that has the detector's effects.
 _PREFERRED = ("SCI", "OVERDIST", "OVERSAMP", "DET_DIST")

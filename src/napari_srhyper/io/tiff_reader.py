@@ -35,7 +35,7 @@ def open_tiff(path: Path) -> tuple[list[Stack], set[Path]]:
         with blamed_on(first, "TIFF"), tifffile.TiffFile(first, omexml=xml) as tiff:
             every = require_complete(tiff)
             is_ours = f'Creator="{CREATOR}' in (tiff.ome_metadata or "")
-            if is_ours:  # the others are its uncertainty and coverage
+            if is_ours:  # the others are its uncertainty, coverage and PSF
                 every = [series for series in every if series.name.startswith(ome_xml.IMAGE)]
             parts = [_planes(series) for series in every]
             files = holders.union(*(files for _, files in parts))

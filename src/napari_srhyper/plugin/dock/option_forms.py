@@ -1,5 +1,6 @@
 """The fields behind "Options", one form to a tab. A field is named as its setting is."""
 
+from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
@@ -174,7 +175,7 @@ class FaultsForm(Form):
 
 
 class ModelForm(Form):
-    def __init__(self) -> None:
+    def __init__(self, has_prior: Callable[[], bool]) -> None:
         super().__init__()
         methods = "Adaptive (best)", "One smoothness (fastest)", "As published"
         self.method = self.add(
@@ -182,6 +183,8 @@ class ModelForm(Form):
             Choice(zip(methods, ("adaptive", "sar", "published"), strict=True)),
             "Adaptive keeps edges and stars sharp. One smoothness is the papers' SAR prior, made "
             "right for real frames. As published follows the papers, and corrects no faults.",
+            has_prior,
+            is_choice=True,
         )
         tip = "Multiplies the smoothness: above 1 is smoother, below 1 sharper and noisier"
         self.alpha_scale = self.add("Smoothing (times)", Number(), tip)
@@ -212,6 +215,6 @@ class OutputForm(Form):
         }
         self.output_psf = self.add(
             "Output PSF (input px)",
-            Number(blank="sharpest"),
+            Number(blank="automatic"),
             "Show the scene through a clean Gaussian of this FWHM, as for photometry",
         )

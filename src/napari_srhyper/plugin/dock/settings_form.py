@@ -10,7 +10,7 @@ from magicgui.widgets import SpinBox
 from napari_srhyper.io import frame_numbers
 from napari_srhyper.model.psf import GaussianPSF
 from napari_srhyper.pipeline.settings import MAX_FACTOR, Settings
-from napari_srhyper.plugin.dock.controls import Form, Number
+from napari_srhyper.plugin.dock.controls import Choice, Form, Number
 from napari_srhyper.plugin.dock.option_forms import (
     FaultsForm,
     FramesForm,
@@ -19,6 +19,8 @@ from napari_srhyper.plugin.dock.option_forms import (
     OutputForm,
 )
 from napari_srhyper.plugin.dock.psf_form import LOADED, MICROSCOPE, PsfForm
+
+SHARPEST, TO_MEASURE = "sharpest", "to measure"
 
 
 @dataclass
@@ -44,6 +46,12 @@ class _Binding:
 class SettingsForm:
     def __init__(self) -> None:
         self.basics = Form()
+        self.purpose = self.basics.add(
+            "Image",
+            Choice([("The sharpest picture", SHARPEST), ("One to measure", TO_MEASURE)]),
+            "In the sharpest picture, bright sources come out sharper than faint ones. In one to "
+            "measure, all have the same PSF, which is saved with it, as are its errors.",
+        )
         self.factor = self.basics.add(
             "Factor (times finer)",
             SpinBox(value=1, min=1, max=MAX_FACTOR),
@@ -51,11 +59,13 @@ class SettingsForm:
         )
         self.psf = PsfForm()
         self.frames, self.motion = frames, motion = FramesForm(), MotionForm()
-        self.faults, self.model, self.output = FaultsForm(), ModelForm(), OutputForm()
+        self.faults, self.output = FaultsForm(), OutputForm()
+        self.model = ModelForm(has_prior=lambda: self.purpose.value == SHARPEST)
+        self.purpose.changed.connect(self._follow_purpose)
         model, output = self.model, self.output
         motion.set_frames(None, has_wcs=False)
 
-        plain = {"factor": self.factor, "method": model.method, "extent": motion.extent}
+        plain = {"factor": self.factor, "extent": motion.extent}
         plain |= self.faults.boxes | output.boxes | {"refine": motion.refine}
         numbers = {"saturation": frames.saturation} | {
             name: getattr(model, name) for name in ("alpha", "alpha_scale", "fill_factor")
@@ -66,6 +76,7 @@ class SettingsForm:
         }
         self._bindings |= {name: _Binding([f], f.get, f.put) for name, f in numbers.items()}
         self._bindings |= {
+            "method": _Binding([self.purpose, model.method], self._get_method, self._put_method),
             "psf": _Binding(self.psf.fields, self.psf.get, self.psf.put),
             "shifts": _Binding([motion.shifts], motion.get, motion.put),
             "reference": _Binding(
@@ -101,6 +112,19 @@ class SettingsForm:
         values = {name: read() for name, read in readers.items()}
         values["refine"] &= values["shifts"] is not None  # its box is hidden
         return replace(self._loaded, **values)
+
+    def _follow_purpose(self) -> None:
+        if self.purpose.value == TO_MEASURE:  # the hidden field must not count as changed
+            self.model.method.value = Settings.method
+        self.model.refresh()
+
+    def _put_method(self, method: str) -> None:
+        self.purpose.value = TO_MEASURE if method == "linear" else SHARPEST
+        if method != "linear":
+            self.model.method.value = method
+
+    def _get_method(self) -> str:
+        return "linear" if self.purpose.value == TO_MEASURE else self.model.method.value
 
     def _put_noise(self, variance: Any) -> None:
         is_number = variance is None or isinstance(variance, int | float)
