@@ -1,138 +1,166 @@
-"""Measure the optical PSF on the stars or beads in the frames.
+"""Measure the PSF on the stars or beads in the frames.
 
-One elliptical Moffat profile is fitted to all of them, integrated over the sensor's pixels, so the
-result is the optics alone. The frames' many sub-pixel phases make that possible even when a star
-is narrower than a pixel.
+A sample at the offset d from a star is `flux * E(d) + sky`. E is the effective PSF, which holds the
+sensor's pixel, and it is tabulated on steps much finer than a pixel. The stars' many sub-pixel
+phases fill that table even when each is narrower than a pixel. Stars and table are fitted in turn.
+
+E is a Moffat profile, plus those rings, spikes and knots that two halves of the stars agree on. So
+it is the measured shape as far as the stars are bright enough to show it, and smooth beyond.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
-from scipy import ndimage, optimize, sparse
+from scipy import ndimage
 
 from napari_srhyper.cancel import checkpoint
-from napari_srhyper.data.filters import median_of_frames, over_3x3, robust_sigma
-from napari_srhyper.data.patch import Patch
 from napari_srhyper.errors import InputError
-from napari_srhyper.model.psf import PSF, GaussianPSF, MoffatPSF
+from napari_srhyper.measure.moffat_fit import Moffat
+from napari_srhyper.measure.star_stamps import NO_STARS, Stamps
+from napari_srhyper.model.psf import PSF
 from napari_srhyper.model.sampled_psf import SampledPSF
 
-MOST_STARS = 20
-WIDEST_FWHM = 8
-#: A Moffat profile with a larger beta is a Gaussian.
-LARGEST_BETA = 20
-NO_STARS = (
-    "No isolated, unsaturated stars or beads were found to measure the PSF on. "
-    "Give the PSF from the optics or as an image, or use none."
-)
+ROUNDS = 6
+#: The table's steps to a star's FWHM.
+STEPS_PER_WIDTH = 6
+#: No star follows the PSF closer than this share of the value, so the brightest do not rule alone.
+STAR_ERROR = 0.02
+#: Of Student's distribution, under which a neighbour in one stamp is outvoted by the other stamps.
+DEGREES_OF_FREEDOM = 4
+#: The Gaussian windows of coarse and fine detail, in steps of the table.
+WINDOWS = (3.0, 0.8)
+#: Detail counts as far as its power exceeds this many times that of its noise.
+SIGNIFICANT = 4.0
+#: Each pass adds the detail that the windows smoothed away in the last.
+PASSES = 3
+#: Detail below this share of the light does not warrant an image in place of a formula.
+NEGLIGIBLE_DETAIL = 0.02
+#: Peaks whose cores typically miss the PSF by this share, beyond their noise, are not stars.
+UNLIKE = 0.25
+
+Average = Callable[[np.ndarray], np.ndarray]
 
 
-def measure_psf(patch: Patch, fill_factor: float) -> tuple[PSF, str]:
+def measure_psf(stamps: Stamps, fill_factor: float) -> tuple[PSF, str]:
     """The PSF, and a sentence on how it was found."""
-    valid = patch.valid if patch.saturated is None else patch.valid & ~patch.saturated
-    values, valid = patch.split(patch.values), patch.split(valid)
-    places, width = _find_stars(values, valid)
-    reach = int(np.ceil(1.5 * width + 1.5))
-    stamps, stars = [], []
-    for number, (w, y, x) in enumerate(places):
-        box = (w, slice(None), slice(y - reach, y + reach + 1), slice(x - reach, x + reach + 1))
-        if values[box].shape[1:] == (2 * reach + 1,) * 2:
-            whole = valid[box].all((1, 2))
-            stamps += list(values[box][whole])
-            stars += [number] * whole.sum()
-    if not stamps:
-        raise InputError(NO_STARS)
-    data, owners = np.array(stamps, float), np.array(stars)
-    shape, misfits = _fit(data, width, fill_factor)
-    good = misfits < 1.5 * np.median(misfits) + 0.005  # drops blends, galaxies and cosmic rays
-    shape, misfits = _fit(data[good], width, fill_factor)
-    if np.median(misfits) > 0.25:
-        raise InputError(NO_STARS)
-    widths = np.linalg.eigvalsh(_metric(shape)) ** -0.5
-    fwhm, count = float(np.sqrt(widths.prod())), len(set(owners[good]))
-    sentence = f"The PSF was measured on {count} stars or beads: FWHM {fwhm:.2f} input pixels."
-    if widths.max() > 1.05 * widths.min():
-        steps = np.arange(-48, 49) * fwhm / 8
-        return SampledPSF(_profile(shape, steps[:, None], steps), fwhm / 8), sentence
-    beta = float(1 / shape[3])
-    return (MoffatPSF(fwhm, beta) if beta < 0.9 * LARGEST_BETA else GaussianPSF(fwhm)), sentence
-
-
-def _find_stars(values: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float]:
-    """The `(region, y, x)` of the brightest narrow peaks, and their width in the frames."""
-    image = median_of_frames(values, valid)
-    peaks = median_of_frames(over_3x3(np.maximum, values), valid)
-    noise = robust_sigma(np.diff(image)) / np.sqrt(2)
-    heights = np.minimum(image, peaks) - ndimage.minimum_filter(image, (1, 9, 9))
-    tops = (image == ndimage.maximum_filter(image, (1, 7, 7))) & (heights > 12 * noise)
-    tops &= over_3x3(np.logical_and, valid).any(1)
-    found = []
-    for w, y, x in np.argwhere(tops)[np.argsort(-heights[tops])][: 10 * MOST_STARS]:
-        top, left = max(y - 12, 0), max(x - 12, 0)
-        around = image[w, top : y + 13, left : x + 13]
-        around = around - np.median(around)
-        peak = around[y - top, x - left]
-        labels = ndimage.label(around > peak / 2)[0]
-        width = 2 * np.sqrt(np.sum(labels == labels[y - top, x - left]) / np.pi)
-        distance = np.hypot(
-            *(np.indices(around.shape) - np.reshape([y - top, x - left], (2, 1, 1)))
-        )
-        ring = around[(distance > 1.5 * width + 0.5) & (distance < 1.5 * width + 3)]
-        if (
-            width <= WIDEST_FWHM
-            and ring.size
-            and abs(ring).max() < 0.1 * peak + 3 * noise < peak / 2
-        ):
-            found.append((w, y, x, width))
-    if not found:
-        raise InputError(NO_STARS)
-    table = np.array(found)
-    table = table[table[:, 3] < 1.3 * np.percentile(table[:, 3], 25) + 0.7][:MOST_STARS]
-    return table[:, :3].astype(int), float(np.median(table[:, 3]))
-
-
-def _metric(shape: np.ndarray) -> np.ndarray:
-    """The matrix whose quadratic form is 1 at one FWHM from the centre."""
-    root = np.array([[np.exp(-shape[0]), shape[2]], [0, np.exp(-shape[1])]])
-    return root.T @ root
-
-
-def _profile(shape: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """`shape` is (log width y, log width x, slant, 1 / beta)."""
-    (yy, yx), (_, xx) = _metric(shape)
-    squared = yy * y**2 + 2 * yx * y * x + xx * x**2
-    return (1 + 4 * (2 ** shape[3] - 1) * squared) ** (-1 / shape[3])
-
-
-def _fit(stamps: np.ndarray, width: float, fill_factor: float) -> tuple[np.ndarray, np.ndarray]:
-    """The shared shape, and each stamp's misfit relative to its star."""
-    count, size, _ = stamps.shape
-    nodes, node_weights = np.polynomial.legendre.leggauss(5 if width < 2.5 else 2)
-    samples = ((np.arange(size) - size // 2)[:, None] + nodes / 2 * np.sqrt(fill_factor)).ravel()
-    data = stamps.reshape(count, -1) - stamps.mean((1, 2))[:, None]
-    norms = np.linalg.norm(data, axis=1, keepdims=True) + 1e-12
-    emphasis = np.minimum(norms / np.median(norms), 1)  # faint stars are noisier
-
-    def misses(parameters: np.ndarray) -> np.ndarray:
+    step = stamps.width / STEPS_PER_WIDTH
+    axis = np.arange(-(count := int(stamps.reach / step)), count + 1) * step
+    radii = np.hypot(axis[:, None], axis)
+    moffat = Moffat.about(max(stamps.width - 0.5, 0.6), fill_factor)
+    table, stars = moffat.table(axis), _Stars.first(stamps)
+    for _ in range(ROUNDS):
         checkpoint()
-        y, x = (samples - centre[:, None] for centre in parameters[4:].reshape(-1, 2).T)
-        fine = _profile(parameters[:4], y[:, :, None], x[:, None])
-        fine = fine.reshape(count, size, len(nodes), size, len(nodes))
-        model = np.einsum("nyaxb,a,b->nyx", fine, node_weights, node_weights).reshape(count, -1)
-        model -= model.mean(1, keepdims=True)  # each stamp has its own sky and flux
-        fluxes = (model * data).sum(1, keepdims=True) / ((model**2).sum(1, keepdims=True) + 1e-30)
-        return ((data - fluxes * model) / norms * emphasis).ravel()
+        stars = stars.refitted(stamps, table, step)
+        halves, precisions = stars.halves(stamps, table, step)
+        measured = (halves * precisions).sum(0) / (precisions.sum(0) + 1e-30)
+        moffat, profile = moffat.fitted(axis, measured, precisions.sum(0))
+        table = profile + _agreed_detail(halves - profile, precisions, radii / step)
+    if np.median(stars.misfits) > UNLIKE:
+        raise InputError(NO_STARS)
+    used = np.count_nonzero(stars.is_sound)
+    sentence = f"The PSF was measured on {used} stars or beads: FWHM {moffat.fwhm:.2f} input pixels."
+    is_plain = abs(table - profile).sum() < NEGLIGIBLE_DETAIL * profile.sum()
+    if is_plain and (formula := moffat.formula()) is not None:
+        return formula, sentence
+    # Light that is spread as evenly as at the rim cannot be told from the sky.
+    table -= table[abs(radii - axis[-1]) < 2 * step].mean()
+    return SampledPSF(table * (radii < axis[-1]), step, includes_pixel=True), sentence
 
-    cores = np.clip(
-        stamps - (stamps.max((1, 2)) / 4 + 0.75 * np.median(stamps, (1, 2)))[:, None, None],
-        1e-12,
-        None,
-    )
-    centres = np.array([ndimage.center_of_mass(core) for core in cores]) - size // 2
-    start = np.r_[np.log([max(width - 0.5, 0.7)] * 2), 0, 0.2, centres.ravel()]
-    low = np.r_[np.log([0.15] * 2), -3, 1 / LARGEST_BETA, np.full(2 * count, -size)]
-    high = np.r_[np.log([2 * WIDEST_FWHM] * 2), 3, 1 / 1.5, np.full(2 * count, size)]
-    own = sparse.kron(sparse.eye(count), np.ones((size**2, 2)))
-    pattern = sparse.hstack([np.ones((data.size, 4)), own])
-    fit = optimize.least_squares(
-        misses, start, bounds=(low, high), jac_sparsity=pattern, ftol=1e-4, max_nfev=30
-    )
-    return fit.x[:4], np.linalg.norm(fit.fun.reshape(count, -1) / emphasis, axis=1)
+
+@dataclass(frozen=True)
+class _Stars:
+    #: `(star, 4)`: height, y, x and sky.
+    values: np.ndarray
+    #: `(star, sample)`
+    weights: np.ndarray
+    residuals: np.ndarray
+    #: `(star,)`: the residuals in each core beyond their noise, as a share of the star.
+    misfits: np.ndarray
+
+    @classmethod
+    def first(cls, stamps: Stamps) -> "_Stars":
+        known = np.ma.masked_where(stamps.precisions == 0, stamps.values)
+        skies, is_core = np.ma.median(known, 1), np.hypot(*stamps.places) < stamps.width
+        light = ((known - skies[:, None]) * is_core).filled(0).clip(0) ** 2 + 1e-30
+        y, x = (stamps.places * light).sum(-1) / light.sum(-1)
+        values = np.column_stack([np.sqrt(light.max(1)), y, x, skies.filled(0)])
+        return cls(values, stamps.precisions, np.zeros_like(light), np.zeros(len(y)))
+
+    @property
+    def is_sound(self) -> np.ndarray:
+        """Blends and galaxies fit much worse than most."""
+        return self.misfits <= 2 * np.median(self.misfits) + 2 * STAR_ERROR
+
+    def _nodes(self, stamps: Stamps, table: np.ndarray, step: float) -> np.ndarray:
+        return (stamps.places - self.values.T[1:3, :, None]) / step + len(table) // 2
+
+    def refitted(self, stamps: Stamps, table: np.ndarray, step: float) -> "_Stars":
+        """One Gauss-Newton step for each star, and the weights that follow from its residuals."""
+        nodes = self._nodes(stamps, table, step)
+        shape = ndimage.map_coordinates(table, nodes, mode="nearest")
+        slopes = [ndimage.map_coordinates(a, nodes, order=1) for a in np.gradient(table, step)]
+        heights, skies = self.values[:, :1], self.values[:, 3:]
+        jacobian = np.stack([shape, *(-heights * a for a in slopes), np.ones_like(shape)], 1)
+        residuals = stamps.values - heights * shape - skies
+        weighted = jacobian * self.weights[:, None]
+        change = np.linalg.pinv(weighted @ jacobian.mT) @ (weighted @ residuals[..., None])
+        change[:, 1:3] = change[:, 1:3].clip(-stamps.width / 3, stamps.width / 3)
+        residuals -= (change.mT @ jacobian)[:, 0]
+        values = self.values + change[..., 0]
+        model = values[:, :1] * shape
+        precisions = stamps.precisions / (1 + stamps.precisions * (STAR_ERROR * model) ** 2)
+        robust = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + precisions * residuals**2)
+        core = (shape > 0.05 * table.max()) & (precisions > 0)
+        excess = (core * (residuals**2 - 1 / (stamps.precisions + 1e-30))).sum(1)
+        misfits = np.sqrt(excess.clip(0) / ((core * model**2).sum(1) + 1e-30))
+        return _Stars(values, precisions * robust, residuals, misfits)
+
+    def halves(
+        self, stamps: Stamps, table: np.ndarray, step: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`(2, y, x)`: the table as every other star shows it, and the precision of that."""
+        nodes = self._nodes(stamps, table, step).round().astype(int)
+        inside = ((nodes >= 0) & (nodes < len(table))).all(0)
+        half = np.cumsum(self.is_sound)[:, None] % 2
+        bins = (half * table.size + nodes[0] * len(table) + nodes[1])[inside]
+        heights = self.values[:, :1].clip(0) * self.is_sound[:, None]
+        sums, precisions = (
+            np.bincount(bins, (self.weights * heights * a)[inside], 2 * table.size).reshape(
+                2, *table.shape
+            )
+            for a in (self.residuals, heights)
+        )
+        return table + sums / (precisions + 1e-30), precisions
+
+
+def _agreed_detail(halves: np.ndarray, precisions: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """What both `(2, y, x)` halves show: rings, then coarse and fine detail. `radii` are steps."""
+    rings = np.round(STEPS_PER_WIDTH * np.arcsinh(radii / STEPS_PER_WIDTH), 0).astype(int)
+
+    def around_rings(values: np.ndarray) -> np.ndarray:
+        return np.bincount(rings.ravel(), values.ravel())[rings]
+
+    detail = np.zeros(radii.shape)
+    for _ in range(PASSES):
+        found = _shrunk(halves - detail, precisions, around_rings, 1.0, lambda power: power)
+        detail += ndimage.gaussian_filter(found, WINDOWS[-1], mode="nearest")
+        for sigma in WINDOWS:
+            window, wider = (partial(ndimage.gaussian_filter, sigma=s) for s in (sigma, 2 * sigma))
+            detail += _shrunk(halves - detail, precisions, window, 4 * np.pi * sigma**2, wider)
+    return detail
+
+
+def _shrunk(
+    halves: np.ndarray, precisions: np.ndarray, window: Average, area: float, pool: Average
+) -> np.ndarray:
+    """The weighted mean in a `window`, times the share of its `pool`ed power that is not noise.
+
+    `area` takes the window's output to a sum. The noise is that which the precisions state, or half
+    the difference of the halves if that is more.
+    """
+    sums, totals = (np.array([window(half) for half in a]) for a in (halves * precisions, precisions))
+    mean, (one, other) = sums.sum(0) / (totals.sum(0) + 1e-30), sums / (totals + 1e-30)
+    noise = np.maximum(pool(1 / (area * totals.sum(0) + 1e-30)), pool((one - other) ** 2) / 4)
+    return mean * np.clip(1 - SIGNIFICANT * noise / (pool(mean**2) + 1e-30), 0, 1)

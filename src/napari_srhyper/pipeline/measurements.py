@@ -15,6 +15,7 @@ from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
+from napari_srhyper.measure.star_stamps import Stamps
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.calibrate import (
@@ -27,7 +28,7 @@ from napari_srhyper.pipeline.calibrate import (
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.tile import solved
 
-STAR_FRAMES = 7
+STAR_FRAMES = 10
 STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 #: Pixels of all frames together. They give the noise of the sky to about 1.5%.
@@ -75,7 +76,8 @@ def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
         : max(len(parameters) // 2, STAR_FRAMES)
     ]
     some = parameters[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
-    return measure_psf(Patch(found.frames, some, _regions(found, STAR_CELLS)), some.fill_factor)
+    stamps = Stamps.of(Patch(found.frames, some, _regions(found, STAR_CELLS)), some)
+    return measure_psf(stamps, some.fill_factor)
 
 
 def _from_likelihood(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
