@@ -14,7 +14,6 @@ from scipy import fft
 from napari_srhyper.data.filters import repeated
 from napari_srhyper.data.patch import per_frame
 from napari_srhyper.infer.estimate import Estimate
-from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.coadd_kernel import CoaddKernel
 from napari_srhyper.model.compiled import kernel
@@ -31,10 +30,10 @@ class Coadd:
     """Images are on the whole grid of the estimate's patch, in the scene's levels."""
 
     def __init__(
-        self, estimate: Estimate, weights: np.ndarray, law: NoiseLaw, wanted: PSF | None
+        self, estimate: Estimate, weights: np.ndarray, variances: np.ndarray, wanted: PSF | None
     ) -> None:
-        """`weights` are `(frame, y, x)`. They must not follow the sources' own brightness."""
-        self.variances = law.variances(estimate)
+        """`weights` and `variances` are `(frame, y, x)`. Weights must not follow the sources."""
+        self.variances = variances
         self.estimate, patch, parameters = estimate, estimate.patch, estimate.parameters
         self.filters = parameters.shared(_Filters, patch.grid, wanted)
         gains = per_frame(parameters.gains)

@@ -123,3 +123,18 @@ class MoffatPSF(PSF):
         knots = np.geomspace(1e-6, max(radial.max(), 1.0), 8192)
         table = 2 * (knots / 2) ** order * special.kv(order, knots) / special.gamma(order)
         return np.interp(radial, knots, table, left=1.0)
+
+
+@dataclass(frozen=True)
+class NarrowedPSF(PSF):
+    """Another PSF at a `share` of its width."""
+
+    psf: PSF
+    share: float
+
+    @property
+    def includes_pixel(self) -> bool:  # type: ignore[override]
+        return self.psf.includes_pixel
+
+    def otf(self, fy: np.ndarray, fx: np.ndarray) -> np.ndarray:
+        return self.psf.otf(fy * self.share, fx * self.share)

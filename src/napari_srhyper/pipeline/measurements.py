@@ -10,8 +10,10 @@ from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.errors import InputError
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Task, fit_sample
+from napari_srhyper.infer.restoration import restore
 from napari_srhyper.infer.sample import choose_regions
 from napari_srhyper.measure.noise_law import NoiseLaw
+from napari_srhyper.measure.psf_check import POINTS, USUAL, DetailPower, narrowed
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
@@ -51,13 +53,33 @@ def _with_psf(inputs: Inputs) -> Calibration:
     """`calibrate`, measuring the PSF first if the settings ask for that."""
     found = calibrate(inputs)
     if not isinstance(inputs.settings.psf, str):
-        return found
+        return _with_possible_psf(inputs, found) if any(inputs.psfs) else found
     psf, sentence = (_from_stars if inputs.settings.psf == "stars" else _from_likelihood)(
         inputs, found
     )
     if psf is not None:
         found = calibrate(replace(inputs, psfs=(psf,) * len(inputs.psfs)))
     return replace(found, notes=(sentence if psf is None else Routine(sentence), *found.notes))
+
+
+def _with_possible_psf(inputs: Inputs, found: Calibration) -> Calibration:
+    """Undoing a PSF that is too wide makes rings. So one that the frames contradict is narrowed."""
+    parameters = found.parameters
+    cells = min(CELLS_TO_REGISTER, MOST_SAMPLES // len(parameters))
+    patch = Patch(found.frames, parameters, _regions(found, cells))
+    power = DetailPower(restore(patch, parameters, None))
+    if not power.contradicts_psf():
+        return found
+    # A picture had better be too smooth. An image to measure is mostly one of stars.
+    widest = power.share_for(POINTS)
+    used = widest if inputs.settings.method == "linear" else power.share_for(USUAL)
+    found = calibrate(replace(inputs, psfs=narrowed(inputs.psfs, used)))
+    note = (
+        "The frames contradict the PSF: they hold finer detail than it can pass, so it is at most "
+        f"{widest:.0%} as wide as given. {used:.0%} of its width was used. Check that it is in "
+        "input pixels, and whether it includes the sensor's pixel."
+    )
+    return replace(found, notes=(note, *found.notes))
 
 
 def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions:

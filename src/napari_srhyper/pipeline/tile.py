@@ -62,7 +62,7 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
         image = _image(estimate, weights, rejected)
         images = _as_asked(image, estimate, found, settings, rng)
     else:
-        coadd = Coadd(estimate, weights, found.noise_law, settings.output_psf)
+        coadd = Coadd(estimate, weights, found.noise_law.variances(estimate), settings.output_psf)
         images = _with_errors(coadd.image(), coadd, settings, rng)
     images = {name: patch.inside(whole) for name, whole in images.items()}
 
