@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse, spatial
 
 from napari_srhyper.data.patch import Patch
-from napari_srhyper.infer.estimate import Estimate, step
+from napari_srhyper.infer.estimate import Estimate, step_with_backgrounds
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.sar import with_spare_data
 
@@ -22,7 +22,10 @@ BEAM_LIMIT = 0.6
 
 
 def restore(
-    patch: Patch, parameters: Parameters, adaptive_scale: float | None, rounds: int = ADAPTIVE_ROUNDS
+    patch: Patch,
+    parameters: Parameters,
+    adaptive_scale: float | None,
+    rounds: int = ADAPTIVE_ROUNDS,
 ) -> Estimate:
     """Under the papers' prior, or under the adaptive one with its strengths so scaled."""
     if adaptive_scale is not None:
@@ -30,13 +33,13 @@ def restore(
     estimate = Estimate.start(patch, parameters)
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
-        estimate = step(estimate)
+        estimate = step_with_backgrounds(estimate)
         if not (estimate.weights.gross > known).any():
             break
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
         for _ in range(rounds):
-            estimate = step(estimate)
+            estimate = step_with_backgrounds(estimate)
     return estimate
 
 

@@ -10,7 +10,14 @@ from urllib.parse import quote
 import numpy as np
 from astropy.io import fits
 
-from napari_srhyper.io.bands import KERNELS, bands, meaning_of_values, purpose_of, stored_images, stored_shape
+from napari_srhyper.io.bands import (
+    KERNELS,
+    bands,
+    meaning_of_values,
+    purpose_of,
+    stored_images,
+    stored_shape,
+)
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.fits_header import (
     AXIS_TYPES,
@@ -27,7 +34,12 @@ from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import NO_UNIT
 from napari_srhyper.stacks.value_units import unit_per_finer_pixel
 
-EXTENSIONS = {"uncertainty": "ERR", "coverage": "COVERAGE", "psf_image": "PSF", "noise_correlation": "NOISECOR"}
+EXTENSIONS = {
+    "uncertainty": "ERR",
+    "coverage": "COVERAGE",
+    "psf_image": "PSF",
+    "noise_correlation": "NOISECOR",
+}
 _NOT_OF_THE_GRID = re.compile("WCSAXES|(DATE|MJD)-...|TIMESYS|XPOSURE|TELAPSE|TSTART|TSTOP")
 _AREAS = {"PIXAR_SR": "sr", "PIXAR_A2": "arcsec2"}
 _PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")

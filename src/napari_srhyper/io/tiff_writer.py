@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_srhyper.io.bands import bands, display_range, meaning_of_values, purpose_of, stored_images, stored_shape
+from napari_srhyper.io.bands import (
+    bands,
+    display_range,
+    meaning_of_values,
+    purpose_of,
+    stored_images,
+    stored_shape,
+)
 from napari_srhyper.io.facts import Channel, Steps
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.ome_axes import OmeAxes

@@ -43,6 +43,13 @@ class Coadd:
         moves, ones = estimate.camera.displacements, np.ones(len(parameters))
         self.points = Camera(patch.grid, self.filters.points, moves, ones, patch.pad, patch.shape)
 
+    @classmethod
+    def plain(cls, estimate: Estimate) -> "Coadd":
+        """With the default PSF, without the outliers, and with the fit's own variances."""
+        weights = estimate.weights
+        variances = 1 / np.where(estimate.patch.valid, weights.precision, np.float32(np.inf))
+        return cls(estimate, weights.even * ~weights.outliers, variances, None)
+
     def _averaged(self, frames: np.ndarray) -> np.ndarray:
         return self.points.adjoint(self.shares * frames) * self.filters.on_samples
 

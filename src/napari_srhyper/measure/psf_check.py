@@ -40,16 +40,14 @@ class DetailPower:
     """The power of the frames' coadd above its noise, by `(ring, sector)`."""
 
     def __init__(self, estimate: Estimate) -> None:
-        patch, weights = estimate.patch, estimate.weights
-        variances = 1 / np.where(patch.valid, weights.precision, np.float32(np.inf))
-        coadd = Coadd(estimate, weights.even * ~weights.outliers, variances, None)
+        patch, coadd = estimate.patch, Coadd.plain(estimate)
         whole, factor = patch.grid, patch.grid.factor
         # The Laplacian keeps the strong coarse detail from leaking through the window.
         bends = whole.image(whole.spectrum(coadd.image()), whole.laplacian)
         self.grid = grid = grid_of(patch.regions.shape, factor)
         window = np.outer(*map(np.hanning, grid.fine_shape))
         power = (abs(fft.rfft2(patch.split(patch.inside(bends)) * window)) ** 2).sum(0)
-        cells = repeated((coadd.shares**2 * variances).sum(0), factor)
+        cells = repeated((coadd.shares**2 * coadd.variances).sum(0), factor)
         noise = (patch.split(cells) * window**2).sum() * factor**2
         self.filter = (CoaddKernel(estimate.parameters, grid, None).transfer * grid.laplacian) ** 2
         rings = np.digitize(np.hypot(grid.fy[:, None], grid.fx), EDGES)
@@ -59,7 +57,9 @@ class DetailPower:
         self.power = self._sums(power) - noises
         sizes = self._sums(np.ones_like(power))
         counts = sizes * len(patch.regions.corners)
-        is_clear = (self.power > CLEAR * noises) & (counts >= FEWEST) & (EDGES[1:, None] < factor / 2)
+        is_clear = (
+            (self.power > CLEAR * noises) & (counts >= FEWEST) & (EDGES[1:, None] < factor / 2)
+        )
         spreads = self._sums(power) ** 2 / (sizes * self._sums(power**2) + 1e-30)
         counted = (is_clear.sum(1) >= SECTORS - 1) & (np.median(spreads, 1) > SPREAD)
         clear = [n for n in range(SPAN, len(counted)) if counted[n - SPAN : n + 1].all()]

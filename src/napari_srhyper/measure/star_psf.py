@@ -60,7 +60,9 @@ def measure_psf(stamps: Stamps, fill_factor: float) -> tuple[PSF, str]:
     if np.median(stars.misfits) > UNLIKE:
         raise InputError(NO_STARS)
     used = np.count_nonzero(stars.is_sound)
-    sentence = f"The PSF was measured on {used} stars or beads: FWHM {moffat.fwhm:.2f} input pixels."
+    sentence = (
+        f"The PSF was measured on {used} stars or beads: FWHM {moffat.fwhm:.2f} input pixels."
+    )
     is_plain = abs(table - profile).sum() < NEGLIGIBLE_DETAIL * profile.sum()
     if is_plain and (formula := moffat.formula()) is not None:
         return formula, sentence
@@ -160,7 +162,9 @@ def _shrunk(
     `area` takes the window's output to a sum. The noise is that which the precisions state, or half
     the difference of the halves if that is more.
     """
-    sums, totals = (np.array([window(half) for half in a]) for a in (halves * precisions, precisions))
+    sums, totals = (
+        np.array([window(half) for half in a]) for a in (halves * precisions, precisions)
+    )
     mean, (one, other) = sums.sum(0) / (totals.sum(0) + 1e-30), sums / (totals + 1e-30)
     noise = np.maximum(pool(1 / (area * totals.sum(0) + 1e-30)), pool((one - other) ** 2) / 4)
     return mean * np.clip(1 - SIGNIFICANT * noise / (pool(mean**2) + 1e-30), 0, 1)

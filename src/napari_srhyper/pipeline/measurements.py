@@ -1,7 +1,9 @@
 """The optional measurements on the frames: their PSF, and the resolution that they reach."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +12,10 @@ from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.errors import InputError
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Task, fit_sample
+from napari_srhyper.infer.pattern import shared_power
 from napari_srhyper.infer.restoration import restore
 from napari_srhyper.infer.sample import choose_regions
+from napari_srhyper.infer.sample_fit import CELLS_TO_REGISTER, MOST_SAMPLES
 from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.measure.psf_check import POINTS, USUAL, DetailPower, narrowed
 from napari_srhyper.measure.psf_likelihood import likeliest_psf
@@ -20,14 +24,9 @@ from napari_srhyper.measure.ring_correlation import measure_resolution
 from napari_srhyper.measure.star_stamps import Stamps
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.notes import Routine
-from napari_srhyper.pipeline.calibrate import (
-    CELLS_TO_REGISTER,
-    MOST_SAMPLES,
-    Calibration,
-    calibrate,
-    in_scaled_units,
-)
+from napari_srhyper.pipeline.calibrate import Calibration, in_scaled_units
 from napari_srhyper.pipeline.inputs import Inputs
+from napari_srhyper.pipeline.pointings import calibrate_pointings, pointings_of
 from napari_srhyper.pipeline.tile import solved
 
 STAR_FRAMES = 10
@@ -35,11 +34,12 @@ STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 #: Pixels of all frames together. They give the noise of the sky to about 1.5%.
 NOISE_SAMPLES = 160_000
+Calibrate = Callable[[Inputs], Calibration]
 
 
-def calibrate_and_measure(inputs: Inputs) -> Calibration:
+def calibrate_and_measure(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     """All that the tiles share."""
-    found = _with_psf(inputs)
+    found = _with_psf(inputs, partial(calibrate_pointings, suspects_pattern=suspects_pattern))
     if inputs.settings.method != "linear":
         return found
     parameters, settings = found.parameters, inputs.settings
@@ -49,11 +49,11 @@ def calibrate_and_measure(inputs: Inputs) -> Calibration:
     return replace(found, noise_law=(NoiseLaw.of_fit if is_given else NoiseLaw.measured)(estimate))
 
 
-def _with_psf(inputs: Inputs) -> Calibration:
+def _with_psf(inputs: Inputs, calibrate: Calibrate) -> Calibration:
     """`calibrate`, measuring the PSF first if the settings ask for that."""
     found = calibrate(inputs)
     if not isinstance(inputs.settings.psf, str):
-        return _with_possible_psf(inputs, found) if any(inputs.psfs) else found
+        return _with_possible_psf(inputs, found, calibrate) if any(inputs.psfs) else found
     psf, sentence = (_from_stars if inputs.settings.psf == "stars" else _from_likelihood)(
         inputs, found
     )
@@ -62,7 +62,7 @@ def _with_psf(inputs: Inputs) -> Calibration:
     return replace(found, notes=(sentence if psf is None else Routine(sentence), *found.notes))
 
 
-def _with_possible_psf(inputs: Inputs, found: Calibration) -> Calibration:
+def _with_possible_psf(inputs: Inputs, found: Calibration, calibrate: Calibrate) -> Calibration:
     """Undoing a PSF that is too wide makes rings. So one that the frames contradict is narrowed."""
     parameters = found.parameters
     cells = min(CELLS_TO_REGISTER, MOST_SAMPLES // len(parameters))
@@ -92,7 +92,9 @@ def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions
 def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
     from napari_srhyper.measure.star_psf import measure_psf  # its optimiser is slow to import
 
-    parameters = found.parameters
+    others = [k for k in range(len(found.parameters)) if k != found.reference]
+    near = pointings_of(found.parameters.motion, [found.reference, *others])[0]
+    parameters = found.parameters[np.sort(near)]
     # Frames are blurred relative to the typical one, so that is where the PSF is measured.
     typical = np.argsort(abs(parameters.extra_blur).sum(1))[
         : max(len(parameters) // 2, STAR_FRAMES)
@@ -122,4 +124,5 @@ def resolution_of(inputs: Inputs, found: Calibration) -> Resolution:
             "Resolution is measured between frames, and only one is usable. Switch it off."
         )
     regions = _regions(found, min(RESOLUTION_CELLS, MOST_SAMPLES // len(found.parameters)))
-    return measure_resolution(found.frames, found.parameters, regions)
+    pattern = partial(shared_power, found.parameters, found.pattern_power, found.local_pattern)
+    return measure_resolution(found.frames, found.parameters, regions, pattern)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.errors import InputError
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import Motion
@@ -73,6 +74,10 @@ class Result:
     #: `(frame, y, x)`: each frame minus its prediction. NaN where the frame was not used.
     residuals: np.ndarray | None = None
     resolution: Resolution | None = None
+    #: The dark and flat that were found in the frames, beyond any that were given.
+    pattern: SensorPattern | None = None
+    #: Whether the frames gave detail finer than their pixels. None if that was not tested.
+    finer_detail: bool | None = None
     #: With method "linear", on odd squares of output pixels: the image of a point on the middle
     #: one, which sums to 1, and the correlation of each one's noise with the middle one's.
     psf_image: np.ndarray | None = None
@@ -143,6 +148,9 @@ class Result:
         )
         if self.resolution is not None:
             sentence += f"; {self.resolution.describe(pixel_size, unit)}"
+        elif self.finer_detail is not None:
+            amount = "finer detail" if self.finer_detail else "no finer detail"
+            sentence += f"; they gave {amount} than the aligned mean"
         if self.varying_light >= NOTABLE_LIGHT:
             sentence += (
                 f"; {self.varying_light:.0%} of the light was left out as moving or varying "

@@ -19,7 +19,16 @@ if TYPE_CHECKING:  # the command line reads the defaults without loading the num
 METHODS = ("adaptive", "linear", "sar", "published")
 EXTENTS = ("reference", "union")
 MEASURED_PSFS = ("stars", "likelihood")
-CORRECTIONS = ("outliers", "bad_frames", "levels", "photon_noise", "frame_blur", "rotation")
+CORRECTIONS = (
+    "outliers",
+    "bad_frames",
+    "levels",
+    "photon_noise",
+    "frame_blur",
+    "rotation",
+    "backgrounds",
+    "pattern",
+)
 MAX_FACTOR = 8
 
 
@@ -72,7 +81,7 @@ class Settings:
     output_psf
         Give the scene as this PSF would show it. With "linear", None keeps the optics' blur and
         sharpens the pixels' only.
-    outliers, bad_frames, levels, photon_noise, frame_blur, rotation
+    outliers, bad_frames, levels, photon_noise, frame_blur, rotation, backgrounds, pattern
         The corrections. Each acts only when the data call for it; False switches it off.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
@@ -102,6 +111,8 @@ class Settings:
     photon_noise: bool = True
     frame_blur: bool = True
     rotation: bool = True
+    backgrounds: bool = True
+    pattern: bool = True
     uncertainty: bool = False
     resolution: bool = False
     residuals: bool = False

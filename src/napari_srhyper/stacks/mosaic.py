@@ -64,7 +64,8 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
     motion = replace(Motion.from_points(points, places, stack.frame_shape), certain=True)
     return (
         replace(_levelled(stack, gains, offsets), notes=(*stack.notes, *notes)),
-        replace(settings, shifts=motion, refine=False, levels=False, extent="union"),
+        # Each detector has a pattern of its own, and a run knows only one.
+        replace(settings, shifts=motion, refine=False, levels=False, pattern=False, extent="union"),
     )
 
 

@@ -1,0 +1,112 @@
+"""A mosaic is calibrated one pointing at a time, since no one sample holds all of its frames."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.notes import warnings_among
+from napari_srhyper.pipeline import notes
+from napari_srhyper.pipeline.calibrate import Calibration, calibrate
+from napari_srhyper.pipeline.inputs import Inputs
+from napari_srhyper.pipeline.ties import tied
+
+#: Frames that share this much of their area with a pointing's first frame belong to it.
+SHARED_AREA = 0.4
+
+
+def pointings_of(motion: Motion, frames: list[int]) -> list[list[int]]:
+    """The `frames` in groups, by their given positions. Each starts with the first that is left."""
+    groups, left = [], np.array(frames)
+    while len(left):
+        outline = motion[left[:1]].to_grid(lattice(motion.shape, 15))[0]
+        places = motion[left].to_frames(outline) + 0.5
+        is_near = ((places >= 0) & (places <= motion.shape)).all(2).mean(1) >= SHARED_AREA
+        is_near[0] = True
+        groups.append(left[is_near].tolist())
+        left = left[~is_near]
+    return groups
+
+
+def calibrate_pointings(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
+    """`calibrate`, for frames that need not all overlap."""
+    settings, count = inputs.settings, len(inputs.frames)
+    kept = sorted(set(range(count)) - set(settings.exclude), key=lambda k: k != settings.reference)
+    groups = [] if inputs.motion is None else pointings_of(inputs.motion, kept)
+    if inputs.motion is None or len(groups) < 2:
+        return calibrate(inputs, suspects_pattern)
+    parts, left_out = [], dict.fromkeys(settings.exclude, "excluded")
+    for group in groups:
+        if not any(inputs.frames.whole(k).valid.any() for k in group) and group is not groups[0]:
+            left_out |= dict.fromkeys(group, "wholly masked")
+            continue
+        reference = group[0] if parts else settings.reference
+        alone = replace(settings, exclude=set(range(count)) - set(group), reference=reference)
+        parts.append(calibrate(replace(inputs, settings=alone), suspects_pattern))
+        left_out |= {k: reason for k, reason in parts[-1].left_out.items() if k in group}
+    # The pointing with the most detail knows the noise law and the sensor best.
+    base = min(parts, key=lambda part: part.parameters.alpha / part.frames.scale**2)
+    each = [_in_units_of(base, part.frames, part.parameters) for part in parts]
+    owners = np.repeat(np.arange(len(each)), list(map(len, each)))
+    joined = _joined(base.parameters, each)
+    if settings.levels or settings.refine:
+        joined = tied(base.frames, joined, owners, settings.levels, settings.refine)
+    order, reference = np.argsort(joined.indices), parts[0].reference
+    anchor = slice(None) if inputs.is_movie else reference
+    known = np.ones(count)
+    for part in parts:
+        own, unit = part.parameters.indices, part.frames.variance_scale / base.frames.variance_scale
+        known[own] = part.known_variances[own] * unit
+    # An empty pointing cannot be aligned, and has no need to be.
+    said = (
+        *base.notes,
+        *(n for p in parts for n in warnings_among(p.notes) if n != notes.NOT_ALIGNED),
+    )
+    return replace(
+        base,
+        parameters=joined[order],
+        reference=int(np.argmax(order == reference)),
+        levels=(float(np.mean(joined.gains[anchor])), float(np.mean(joined.offsets[anchor]))),
+        left_out=left_out,
+        rejects=[_in_units_of(base, part.frames, r) for part in parts for r in part.rejects],
+        twins={k: twin for part in parts for k, twin in part.twins.items()},
+        notes=tuple(dict.fromkeys(said)),
+        known_variances=known,
+        may_have_pattern=False,
+    )
+
+
+def _in_units_of(base: Calibration, frames: Frames, parameters: Parameters) -> Parameters:
+    """Parameters that were fitted to `frames`, for the centre, scale and noise law of `base`."""
+    ratio, noise = frames.scale / base.frames.scale, parameters.noise
+    offsets = parameters.offsets * ratio + (frames.centre - base.frames.centre) / base.frames.scale
+    if frames.variance is None:
+        unit = noise.floor / base.parameters.noise.floor
+    else:
+        unit = base.frames.variance_scale / frames.variance_scale
+    # The scene is centred on the base's sky, so that levels which are left alone stay equal.
+    offsets -= parameters.gains * (frames.centre - base.frames.centre) / base.frames.scale
+    variances = noise.variances * ratio**2 * unit
+    return replace(parameters, offsets=offsets, noise=replace(noise, variances=variances))
+
+
+def _joined(base: Parameters, parts: list[Parameters]) -> Parameters:
+    """All frames of the `parts` in turn, with what the `base` has for frames in general."""
+    terms = max(part.motion.coefficients.shape[2] for part in parts)
+    moves = np.concatenate([part.motion.with_terms(terms).coefficients for part in parts])
+    own, noise = (
+        {name: np.concatenate([getattr(a, name) for a in holders]) for name in names}
+        for holders, names in (
+            (parts, ("indices", "gains", "offsets", "extra_blur")),
+            ([part.noise for part in parts], ("variances", "outlier_rates")),
+        )
+    )
+    return replace(
+        base,
+        psfs=tuple(psf for part in parts for psf in part.psfs),
+        motion=Motion(moves, base.motion.shape),
+        noise=replace(base.noise, **noise),
+        **own,
+    )
