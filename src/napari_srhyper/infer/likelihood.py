@@ -93,7 +93,9 @@ class Likelihood:
     def _witnesses(self) -> np.ndarray:
         """Chosen by position, so that they span the field and ignore the order of the frames."""
         by_position = np.lexsort(self.parameters.motion.shifts.T)
-        return by_position[spaced(len(by_position), WITNESSES)]
+        valid = self.patch.valid[:, ::4, ::4]  # each pointing of a mosaic needs its own
+        pointings = round(len(valid) * valid.any(0).sum() / max(valid.sum(), 1))
+        return by_position[spaced(len(by_position), WITNESSES * max(pointings, 1))]
 
     @cached_property
     def _witness_counts(self) -> np.ndarray:
@@ -101,9 +103,14 @@ class Likelihood:
 
     @cached_property
     def _seen(self) -> np.ndarray:
-        """Where each witness has a pixel; or one nearby, where that leaves a frame unchecked."""
+        """Where each witness has a pixel; or one nearby, where that leaves a frame unchecked.
+
+        One at its border may miss the top of a source, and gives way to any that sees all around.
+        """
         valid = self.patch.valid[self._witnesses]
-        return valid | (over_3x3(np.logical_or, valid) & (self._witness_counts < 2))
+        near = over_3x3(np.add, valid.view(np.uint8))
+        whole = valid & (near > 6)
+        return whole | (~whole.any(0) & (valid | ((near > 0) & (self._witness_counts < 2))))
 
     @cached_property
     def consensus(self) -> tuple[np.ndarray, np.ndarray]:

@@ -15,9 +15,11 @@ from napari_srhyper.data.filters import robust_sigma
 
 #: Each Gauss-Newton step's Gaussian in input pixels, and what a source may differ by at that step
 #: without counting as an outlier, as a share of its height. The first reaches about 4 pixels.
-STEPS = ((4, 1), (4, 1), (2.5, 0.5), (1.5, 0.2), (1.5, 0.05), (1.5, 0.02), (1.5, 0.02))
+STEPS = ((4, 1), (4, 1), (2.5, 0.5), (1.5, 0.2), (1.5, 0.05), (1.5, 0.01), (1.5, 0.01))
 #: A step of more than this is unlikely: in log gain, input pixels twice, input pixels², offset.
 PLAUSIBLE = np.array([0.5, 2, 2, 2, np.inf])
+#: Input pixels this near a gap are not compared, since a source that is cut off does alias.
+MARGIN = 5
 #: Peaks within this many input pixels of a higher one belong to its source.
 SOURCE_RADIUS = 6
 
@@ -34,12 +36,12 @@ class Difference:
 
 def difference(images: np.ndarray, seen: np.ndarray, factor: int) -> Difference | None:
     """Of `(2, y, x)` images with `factor` pixels to an input pixel, where both are `seen`."""
-    seen = ndimage.minimum_filter(seen, 4 * factor + 1, mode="constant")
-    if not seen.any():
+    used = ndimage.minimum_filter(seen[::factor, ::factor], 2 * MARGIN + 1, mode="constant")
+    if not used.any():
         return None
     medians = np.median(images[:, seen], axis=1)
     images = (images - medians[:, None, None]) * seen
-    used, values = seen[::factor, ::factor], np.zeros(5)
+    values = np.zeros(5)
     for width, tolerance in STEPS:
         first, second = ndimage.gaussian_filter(images, (0, width * factor, width * factor))
         first = ndimage.shift(first, -values[1:3] * factor, order=1)[::factor, ::factor]
@@ -50,7 +52,7 @@ def difference(images: np.ndarray, seen: np.ndarray, factor: int) -> Difference 
         columns = [scene, *np.gradient(scene), ndimage.laplace(scene) / 2, np.ones_like(scene)]
         design = np.array([column[used] for column in columns], float).T
         misses = (second - first)[used] - design[:, 3:] @ values[3:]
-        heights = ndimage.maximum_filter(abs(scene), round(4 * width) | 1)[used]
+        heights = np.hypot(design[:, 0], width * np.hypot(design[:, 1], design[:, 2]))
         variances = robust_sigma(misses) ** 2 + (tolerance * heights) ** 2 + 1e-20
         # Cauchy's weights, for pixels of which only one in the Gaussian's area is independent.
         weights = 1 / (variances + misses**2 / 4) / (4 * np.pi * width**2)

@@ -81,13 +81,12 @@ def calibrate_pointings(inputs: Inputs, suspects_pattern: bool = False) -> Calib
 def _in_units_of(base: Calibration, frames: Frames, parameters: Parameters) -> Parameters:
     """Parameters that were fitted to `frames`, for the centre, scale and noise law of `base`."""
     ratio, noise = frames.scale / base.frames.scale, parameters.noise
-    offsets = parameters.offsets * ratio + (frames.centre - base.frames.centre) / base.frames.scale
+    centre = (frames.centre - base.frames.centre) / base.frames.scale
+    offsets = parameters.offsets * ratio + centre * (1 - parameters.gains)
     if frames.variance is None:
         unit = noise.floor / base.parameters.noise.floor
     else:
         unit = base.frames.variance_scale / frames.variance_scale
-    # The scene is centred on the base's sky, so that levels which are left alone stay equal.
-    offsets -= parameters.gains * (frames.centre - base.frames.centre) / base.frames.scale
     variances = noise.variances * ratio**2 * unit
     return replace(parameters, offsets=offsets, noise=replace(noise, variances=variances))
 

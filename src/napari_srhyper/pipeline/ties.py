@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.filters import over_3x3, repeated
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.restoration import restore
 from napari_srhyper.infer.term_fit import prior_variances
 from napari_srhyper.infer.terms import Shifts
 from napari_srhyper.measure.coadd import Coadd
-from napari_srhyper.measure.overlap import Difference, difference
+from napari_srhyper.measure.overlap import MARGIN, Difference, difference
 from napari_srhyper.model.motion import lattice
 from napari_srhyper.model.parameters import Parameters
 
 #: An overlap is compared if it is this many input pixels wide, on at most this many of them.
-NARROWEST, MOST_CELLS = 8, 400**2
+NARROWEST, MOST_CELLS = 2 * MARGIN + 1, 400**2
 
 
 def tied(
@@ -80,6 +80,9 @@ def _compared(frames: Frames, first: Parameters, second: Parameters) -> Differen
         patch = Patch(frames, part, regions)
         coadd = Coadd.plain(restore(patch, part, None))
         images.append(patch.inside(coadd.image()))
-        sound = coadd.shares > 0
-        seen.append((sound if patch.saturated is None else sound & ~patch.saturated).any(0))
+        # Single bad pixels are bridged well enough. The top of a saturated star is not.
+        covered = over_3x3(np.logical_and, over_3x3(np.logical_or, patch.valid.any(0)))
+        if patch.saturated is not None:
+            covered &= (patch.valid & ~patch.saturated).any(0) | ~patch.saturated.any(0)
+        seen.append(covered)
     return difference(np.array(images), repeated(seen[0] & seen[1], first.factor), first.factor)
