@@ -10,6 +10,7 @@ from scipy import fft
 
 from napari_srhyper.data.filters import filled
 from napari_srhyper.data.frames import Crop, Frames
+from napari_srhyper.data.saturation import SHORTER, outshone
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.compiled import kernel
 from napari_srhyper.model.grid import Grid, grid_of
@@ -86,6 +87,10 @@ class Patch:
         self.values, self.valid, self.variance, saturated = (
             self.joined([vars(crop)[name] for crop in crops]) for name in vars(crops[0])
         )
+        if saturated is not None and parameters.gains.min() <= SHORTER * parameters.gains.max():
+            self.valid &= ~outshone(saturated, self.valid, parameters.gains)
+            self.values *= self.valid
+            saturated &= self.valid
         if self.variance is not None:
             self.variance[~self.valid] = 1
         self.saturated = saturated if saturated is not None and saturated.any() else None

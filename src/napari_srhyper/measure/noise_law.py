@@ -21,7 +21,7 @@ from napari_srhyper.data.patch import per_frame
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.terms import scene_as_seen
 
-#: A block's weights along each axis. It holds an undersampled star whole, and its soft rim hardly aliases.
+#: A block's weights along each axis. It holds an undersampled star, and its rim hardly aliases.
 WINDOW = np.array([0.25, 0.8, 1, 1, 0.8, 0.25])
 #: Blocks overlap, so that each star is near the middle of one.
 STEP = 3

@@ -34,21 +34,25 @@ class Difference:
     level_variance: float
 
 
-def difference(images: np.ndarray, seen: np.ndarray, factor: int) -> Difference | None:
-    """Of `(2, y, x)` images with `factor` pixels to an input pixel, where both are `seen`."""
+def difference(
+    images: np.ndarray, noises: list[float], seen: np.ndarray, factor: int, gain: float
+) -> Difference | None:
+    """Of `(2, y, x)` images with `factor` pixels to an input pixel, where both are `seen`.
+
+    `noises` are their variances, up to a common factor, and `gain` is a first guess.
+    """
     used = ndimage.minimum_filter(seen[::factor, ::factor], 2 * MARGIN + 1, mode="constant")
     if not used.any():
         return None
     medians = np.median(images[:, seen], axis=1)
     images = (images - medians[:, None, None]) * seen
-    values = np.zeros(5)
+    values = np.array([np.log(gain), 0, 0, 0, 0])
     for width, tolerance in STEPS:
         first, second = ndimage.gaussian_filter(images, (0, width * factor, width * factor))
         first = ndimage.shift(first, -values[1:3] * factor, order=1)[::factor, ::factor]
         second = second[::factor, ::factor] * np.exp(-values[0])
         # The mean with the noise's weights shares no noise with the difference.
-        noises = [robust_sigma(ndimage.laplace(a)[used]) ** 2 + 1e-20 for a in (first, second)]
-        scene = (first * noises[1] + second * noises[0]) / sum(noises)
+        scene = first + (second - first) / (1 + noises[1] / noises[0] * np.exp(-2 * values[0]))
         columns = [scene, *np.gradient(scene), ndimage.laplace(scene) / 2, np.ones_like(scene)]
         design = np.array([column[used] for column in columns], float).T
         misses = (second - first)[used] - design[:, 3:] @ values[3:]

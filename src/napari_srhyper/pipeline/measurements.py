@@ -25,8 +25,8 @@ from napari_srhyper.measure.star_stamps import Stamps
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.calibrate import Calibration, in_scaled_units
+from napari_srhyper.pipeline.groups import calibrate_groups, pointings_of
 from napari_srhyper.pipeline.inputs import Inputs
-from napari_srhyper.pipeline.pointings import calibrate_pointings, pointings_of
 from napari_srhyper.pipeline.tile import solved
 
 STAR_FRAMES = 10
@@ -39,7 +39,7 @@ Calibrate = Callable[[Inputs], Calibration]
 
 def calibrate_and_measure(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     """All that the tiles share."""
-    found = _with_psf(inputs, partial(calibrate_pointings, suspects_pattern=suspects_pattern))
+    found = _with_psf(inputs, partial(calibrate_groups, suspects_pattern=suspects_pattern))
     if inputs.settings.method != "linear":
         return found
     parameters, settings = found.parameters, inputs.settings

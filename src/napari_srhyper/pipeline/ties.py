@@ -1,4 +1,4 @@
-"""Tie a mosaic's pointings together in brightness, sky level and position, where they overlap."""
+"""Tie groups of frames together in brightness, sky level and position, where they overlap."""
 
 import itertools
 from dataclasses import replace
@@ -21,15 +21,24 @@ NARROWEST, MOST_CELLS = 2 * MARGIN + 1, 400**2
 
 
 def tied(
-    frames: Frames, parameters: Parameters, owners: np.ndarray, levels: bool, shifts: bool
+    frames: Frames,
+    parameters: Parameters,
+    owners: np.ndarray,
+    exposures: list[float],
+    levels: bool,
+    shifts: bool,
 ) -> Parameters:
-    """`owners` numbers each frame's pointing. Pointing 0 stays as it is.
+    """`owners` numbers each frame's group, and `exposures` are the groups' rough gains.
 
-    The `levels` and `shifts` change only as far as the overlaps show them to be wrong.
+    The `levels` and `shifts` change only as far as the overlaps show them to be wrong, and not at
+    all for group 0.
     """
-    parts = [parameters[np.flatnonzero(owners == n)] for n in range(owners.max() + 1)]
-    pairs = itertools.combinations(range(len(parts)), 2)
-    found = {(a, b): d for a, b in pairs if (d := _compared(frames, parts[a], parts[b]))}
+    parts = [parameters[np.flatnonzero(owners == n)] for n in range(len(exposures))]
+    found = {
+        (a, b): compared
+        for a, b in itertools.combinations(range(len(parts)), 2)
+        if (compared := _compared(frames, parts[a], parts[b], exposures[b] / exposures[a]))
+    }
     if not found:
         return parameters
     first, second = np.array(list(found)).T
@@ -52,7 +61,7 @@ def tied(
 
 
 def _network(links: np.ndarray, differences: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Each pointing's value less the first's, from `links @ values = differences`.
+    """Each group's value less the first's, from `links @ values = differences`.
 
     The values are drawn from a Gaussian about zero, whose variance is what the differences show
     beyond their errors. Where they show nothing, it is zero.
@@ -67,7 +76,9 @@ def _network(links: np.ndarray, differences: np.ndarray, variances: np.ndarray) 
     return values - values[0]
 
 
-def _compared(frames: Frames, first: Parameters, second: Parameters) -> Difference | None:
+def _compared(
+    frames: Frames, first: Parameters, second: Parameters, gain: float
+) -> Difference | None:
     outlines = [part.motion.to_grid(lattice(frames.shape)) for part in (first, second)]
     low = np.max([outline.min((0, 1)) for outline in outlines], 0)
     size = np.min([outline.max((0, 1)) for outline in outlines], 0) - low
@@ -75,7 +86,7 @@ def _compared(frames: Frames, first: Parameters, second: Parameters) -> Differen
         return None
     shape = np.minimum(size, max(MOST_CELLS / size.min(), MOST_CELLS**0.5)).astype(int)
     regions = Regions.single((low + (size - shape) / 2).round().astype(int), tuple(shape.tolist()))
-    images, seen = [], []
+    images, noises, seen = [], [], []
     for part in (first, second):
         patch = Patch(frames, part, regions)
         coadd = Coadd.plain(restore(patch, part, None))
@@ -85,4 +96,8 @@ def _compared(frames: Frames, first: Parameters, second: Parameters) -> Differen
         if patch.saturated is not None:
             covered &= (patch.valid & ~patch.saturated).any(0) | ~patch.saturated.any(0)
         seen.append(covered)
-    return difference(np.array(images), repeated(seen[0] & seen[1], first.factor), first.factor)
+        variances = (coadd.shares**2 * coadd.variances).sum(0)
+        noises.append(float(np.median(variances[covered])) + 1e-20 if covered.any() else 1.0)
+    return difference(
+        np.array(images), noises, repeated(seen[0] & seen[1], first.factor), first.factor, gain
+    )

@@ -20,7 +20,7 @@ from napari_srhyper.pipeline.tiling import Tile, scaled
 
 #: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
 BRIDGED = 2
-#: Of the adaptive prior. The linear image needs the scene only to undo the aliasing of bright stars.
+#: Of the adaptive prior. The linear image needs the scene only to keep bright stars from aliasing.
 LINEAR_ROUNDS = 1
 
 

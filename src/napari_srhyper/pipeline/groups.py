@@ -1,10 +1,17 @@
-"""A mosaic is calibrated one pointing at a time, since no one sample holds all of its frames."""
+"""Frames that one sample cannot fit together are calibrated in groups, which are then tied.
+
+The groups are the pointings of a mosaic, or else the short and the long exposures.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.screening import screen
+from napari_srhyper.infer.alignment import align
+from napari_srhyper.infer.exposures import exposure_classes, may_differ
+from napari_srhyper.infer.terms import Shifts
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.notes import warnings_among
@@ -30,30 +37,71 @@ def pointings_of(motion: Motion, frames: list[int]) -> list[list[int]]:
     return groups
 
 
-def calibrate_pointings(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
-    """`calibrate`, for frames that need not all overlap."""
+def calibrate_groups(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
+    """`calibrate`, for frames that need not all overlap or be exposed alike."""
     settings, count = inputs.settings, len(inputs.frames)
     kept = sorted(set(range(count)) - set(settings.exclude), key=lambda k: k != settings.reference)
-    groups = [] if inputs.motion is None else pointings_of(inputs.motion, kept)
-    if inputs.motion is None or len(groups) < 2:
+    groups = [kept] if inputs.motion is None or not kept else pointings_of(inputs.motion, kept)
+    exposures = np.ones(count)
+    if len(groups) == 1 and settings.levels and may_differ(inputs.frames, np.array(kept)):
+        placed, exposures = _with_exposures(inputs, kept[0])
+        groups = [[k for k in kept if exposures[k] == e] for e in dict.fromkeys(exposures[kept])]
+        inputs = placed if len(groups) > 1 else inputs
+    if len(groups) == 1:
         return calibrate(inputs, suspects_pattern)
     parts, left_out = [], dict.fromkeys(settings.exclude, "excluded")
     for group in groups:
-        if not any(inputs.frames.whole(k).valid.any() for k in group) and group is not groups[0]:
+        if not any(inputs.frames.whole(k).valid.any() for k in group):
             left_out |= dict.fromkeys(group, "wholly masked")
             continue
-        reference = group[0] if parts else settings.reference
-        alone = replace(settings, exclude=set(range(count)) - set(group), reference=reference)
+        others = sorted(set(range(count)) - set(group))
+        alone = replace(inputs.settings, exclude=others, reference=group[0])
         parts.append(calibrate(replace(inputs, settings=alone), suspects_pattern))
         left_out |= {k: reason for k, reason in parts[-1].left_out.items() if k in group}
-    # The pointing with the most detail knows the noise law and the sensor best.
-    base = min(parts, key=lambda part: part.parameters.alpha / part.frames.scale**2)
+    if not parts:
+        return calibrate(inputs)  # which says that no pixel is left
+    return replace(_as_one(inputs, parts, exposures), left_out=left_out)
+
+
+def _with_exposures(inputs: Inputs, reference: int) -> tuple[Inputs, np.ndarray]:
+    """`inputs` with starting positions for all frames, and each frame's `exposure_classes`."""
+    settings, exposures = inputs.settings, np.ones(len(inputs.frames))
+    frames, left_out, _ = screen(inputs.frames, set(settings.exclude), settings.bad_frames)
+    indices = np.array([k for k in range(len(frames)) if k not in left_out])
+    motion = inputs.motion or Motion.from_shifts(np.zeros((len(frames), 2)), frames.shape)
+    if inputs.motion is None or settings.refine:
+        found = align(frames, indices, motion[indices], settings.rotation)
+        indices = indices[found.matched]
+        if reference not in indices:
+            return inputs, exposures
+        moved = found.motion[np.flatnonzero(found.matched)]
+        moved = moved.anchored(moved[np.flatnonzero(indices == reference)], motion[[reference]])
+        motion = motion.with_terms(moved.coefficients.shape[2])
+        motion.coefficients[indices] = moved.with_terms(motion.coefficients.shape[2]).coefficients
+        inputs = replace(inputs, motion=motion, settings=replace(settings, refine=True))
+    aligned = Parameters.plain(indices, 1, 1.0, (None,) * len(indices), motion[indices])
+    exposures[indices] = exposure_classes(frames, aligned)
+    return inputs, exposures
+
+
+def _as_one(inputs: Inputs, parts: list[Calibration], exposures: np.ndarray) -> Calibration:
+    """The first of the `parts` holds the reference frame."""
+    settings, count = inputs.settings, len(inputs.frames)
+    wanted = parts[0].parameters[np.array([parts[0].reference])]
+    # The group with the most detail knows the noise law and the sensor best.
+    parts = sorted(parts, key=lambda part: part.parameters.alpha / part.frames.scale**2)
+    parts.sort(key=lambda part: -exposures[part.parameters.indices[0]])
+    base = parts[0]
     each = [_in_units_of(base, part.frames, part.parameters) for part in parts]
-    owners = np.repeat(np.arange(len(each)), list(map(len, each)))
     joined = _joined(base.parameters, each)
     if settings.levels or settings.refine:
-        joined = tied(base.frames, joined, owners, settings.levels, settings.refine)
-    order, reference = np.argsort(joined.indices), parts[0].reference
+        owners = np.repeat(np.arange(len(each)), list(map(len, each)))
+        rough = [float(exposures[part.indices[0]]) for part in each]
+        joined = tied(base.frames, joined, owners, rough, settings.levels, settings.refine)
+    joined = joined[np.argsort(joined.indices)]
+    reference = int(np.argmax(joined.indices == wanted.indices[0]))
+    drift = joined.motion.shifts[reference] - wanted.motion.shifts[0]
+    joined = Shifts().written(joined, joined.motion.shifts - drift)
     anchor = slice(None) if inputs.is_movie else reference
     known = np.ones(count)
     for part in parts:
@@ -66,10 +114,9 @@ def calibrate_pointings(inputs: Inputs, suspects_pattern: bool = False) -> Calib
     )
     return replace(
         base,
-        parameters=joined[order],
-        reference=int(np.argmax(order == reference)),
+        parameters=joined,
+        reference=reference,
         levels=(float(np.mean(joined.gains[anchor])), float(np.mean(joined.offsets[anchor]))),
-        left_out=left_out,
         rejects=[_in_units_of(base, part.frames, r) for part in parts for r in part.rejects],
         twins={k: twin for part in parts for k, twin in part.twins.items()},
         notes=tuple(dict.fromkeys(said)),
