@@ -63,7 +63,7 @@ class Stamps:
             picked = np.broadcast_to(frames, patch.values.shape)[:, y, x] * inside
             return picked.swapaxes(0, 1).reshape(len(found), -1).astype(float)
 
-        gains, moves = per_frame(parameters.gains), patch.displacements(parameters.motion)
+        gains, moves = per_frame(parameters.gains), patch.camera(parameters).displacements
         moves = moves[:, :, None, None] if moves.ndim == 2 else moves
         places = [around(moves[:, a]) + np.tile(steps[:, a], len(moves)) for a in (0, 1)]
         values = (patch.values - per_frame(parameters.offsets)) / gains

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_srhyper.model.polynomial import map_points
+
 Shape = tuple[int, int]
 MAX_DEGREE = 5
 #: Powers of (y, x), lowest degree first: 1, y, x, y², yx, x², ...
@@ -89,17 +91,22 @@ class Motion:
             return (
                 points @ linear.swapaxes(1, 2) + (self.shifts + centre - linear @ centre)[:, None]
             )
-        basis = terms(points, self.shape, self.coefficients.shape[2])
-        return points + basis @ self.coefficients.transpose(0, 2, 1)
+        return self._mapped(points, None)
+
+    def _mapped(self, points: np.ndarray, undo: np.ndarray | None) -> np.ndarray:
+        table = np.zeros((len(self), 2, MAX_DEGREE + 1, MAX_DEGREE + 1))
+        powers = POWERS[: self.coefficients.shape[2]]
+        table[:, :, powers[:, 0], powers[:, 1]] = self.coefficients
+        points = np.array(points, float, order="C", ndmin=3, copy=None)
+        out, centre = np.empty((len(self), *points.shape[1:])), (np.array(self.shape) - 1) / 2
+        map_points(points, table, int(powers.max()), centre, max(self.shape) / 2, undo, out)
+        return out
 
     def to_frames(self, points: np.ndarray) -> np.ndarray:
         """The inverse of `to_grid`."""
-        found = points - self.shifts[:, None]
-        if not self.is_translation:
-            undo = np.linalg.inv(self.linear).transpose(0, 2, 1)
-            for _ in range(1 if self.coefficients.shape[2] <= 3 else 6):
-                found = found + (points - self.to_grid(found)) @ undo
-        return found
+        if self.is_translation:
+            return points - self.shifts[:, None]
+        return self._mapped(points, np.linalg.inv(self.linear))
 
     def anchored(self, anchor: "Motion", target: "Motion") -> "Motion":
         """On the grid where a frame that now lies at `anchor` lies at `target`."""

@@ -100,8 +100,10 @@ def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
         : max(len(parameters) // 2, STAR_FRAMES)
     ]
     some = parameters[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
-    stamps = Stamps.of(Patch(found.frames, some, _regions(found, STAR_CELLS)), some)
-    return measure_psf(stamps, some.fill_factor)
+    patch = Patch(found.frames, some, _regions(found, STAR_CELLS))
+    if some.has_flow:  # it would pass for blur
+        patch = restore(patch, some, None).patch
+    return measure_psf(Stamps.of(patch, some), some.fill_factor)
 
 
 def _from_likelihood(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:

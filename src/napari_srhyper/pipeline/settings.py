@@ -26,6 +26,7 @@ CORRECTIONS = (
     "photon_noise",
     "frame_blur",
     "rotation",
+    "local_motion",
     "backgrounds",
     "pattern",
 )
@@ -81,8 +82,10 @@ class Settings:
     output_psf
         Give the scene as this PSF would show it. With "linear", None keeps the optics' blur and
         sharpens the pixels' only.
-    outliers, bad_frames, levels, photon_noise, frame_blur, rotation, backgrounds, pattern
+    outliers, bad_frames, levels, photon_noise, frame_blur, rotation
         The corrections. Each acts only when the data call for it; False switches it off.
+    local_motion, backgrounds, pattern
+        Three more: seeing or a scanner's motion, what each frame adds, what stays on the sensor.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
     draws
@@ -111,6 +114,7 @@ class Settings:
     photon_noise: bool = True
     frame_blur: bool = True
     rotation: bool = True
+    local_motion: bool = True
     backgrounds: bool = True
     pattern: bool = True
     uncertainty: bool = False
