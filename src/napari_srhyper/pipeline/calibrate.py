@@ -22,6 +22,7 @@ from napari_srhyper.infer.noise_fit import with_shared_error
 from napari_srhyper.infer.sample_fit import fit_enough
 from napari_srhyper.infer.still_detail import StillDetail, still_detail
 from napari_srhyper.measure.detail import hidden_detail, is_aliased
+from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
@@ -59,6 +60,8 @@ class Calibration:
     may_have_pattern: bool = False
     #: The variance of a white pattern that the frames had or may have, over their mean's noise.
     pattern_power: float = 0.0
+    #: For the errors of the linear method.
+    noise_law: NoiseLaw | None = None
 
 
 def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
@@ -99,7 +102,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         frames = replace(frames, defects=sensor_defects(frames, start.indices, start.motion))
     fixed = in_scaled_units(inputs.given, frames)[given.indices]
     # One smoothness misplaces frames of bright points, so shifts are always judged adaptively.
-    task = Task(given, fixed, allowed, settings.method == "adaptive" or "shifts" in allowed)
+    task = Task(given, fixed, allowed, settings.method != "sar" or "shifts" in allowed)
     sensor = self_calibrated(frames, start, task, suspects_pattern)
     fit, frames, task = sensor.fit, sensor.fit.estimate.patch.frames, task.without("pattern")
     if sensor.pattern is not None:

@@ -11,7 +11,7 @@ from napari_srhyper.model.block_kernels import invert_blocks
 from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.inputs import Inputs, checked
-from napari_srhyper.pipeline.measurements import calibrate_with_psf, resolution_of
+from napari_srhyper.pipeline.measurements import calibrate_and_measure, resolution_of
 from napari_srhyper.pipeline.papers_method import run_published
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
@@ -76,10 +76,10 @@ def steps(
     if settings.method == "published":
         return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
     message = f"Aligning the frames and estimating their noise{first_time}"
-    found = yield from run_task(partial(calibrate_with_psf, inputs), message, 0.0)
+    found = yield from run_task(partial(calibrate_and_measure, inputs), message, 0.0)
     origin, assembly = yield from _solved(inputs, found, allocate)
     if assembly.has_pattern:
-        work = partial(calibrate_with_psf, inputs, suspects_pattern=True)
+        work = partial(calibrate_and_measure, inputs, suspects_pattern=True)
         again = yield from run_task(work, "Estimating the sensor's pattern", 0.95)
         if again.local_pattern:
             found = again
