@@ -11,7 +11,6 @@ from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.estimate import Estimate, step
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
-from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
 from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.infer.term_fit import TermFit
@@ -102,7 +101,7 @@ def _with_backgrounds_tested(fit: Fit, task: Task) -> Fit:
     estimate = fit.estimate
     if "backgrounds" not in task.allowed or estimate.parameters.has_backgrounds:
         return fit
-    if len(task.given) < FEWEST_FRAMES or not estimate.backgrounds.is_needed:
+    if not estimate.backgrounds.is_needed:
         return fit
     estimate = estimate.at(replace(estimate.parameters, has_backgrounds=True))
     return replace(fit, estimate=estimate, unrest=np.inf)

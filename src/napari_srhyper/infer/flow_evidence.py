@@ -25,7 +25,7 @@ def shows_local_motion(estimate: Estimate) -> bool:
         return False
     weights = estimate.weights.precision * ~estimate.weights.outliers
     pulls = weights * estimate.likelihood.censored(estimate.residuals)
-    noise = binned(pulls * estimate.residuals, BLOCK) / BLOCK**2
+    noise = binned(pulls * estimate.residuals, BLOCK)
     moved, elsewhere, seen = 0.0, 0.0, 1e-30
     for slope in Derivatives(estimate).slopes:
         shifts, variances = _block_shifts(pulls, weights, slope, noise)
@@ -35,10 +35,6 @@ def shows_local_motion(estimate: Estimate) -> bool:
         shifts, variances = _block_shifts(pulls, weights, np.roll(slope, BLOCK, 2), noise)
         elsewhere += np.vdot(trust, shifts**2 > 4 * variances)
         seen += trust.sum()
-    import os
-
-    if "V" in os.environ:
-        print("flow", moved / seen, elsewhere / seen, seen)
     return bool(moved - elsewhere > max(MOVING_SHARE * seen, 3 * np.sqrt(elsewhere + 1)))
 
 

@@ -12,9 +12,9 @@ from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.likelihood import Likelihood
 from napari_srhyper.infer.noise_fit import DISTINCT, LONG_TAIL
 from napari_srhyper.infer.term_fit import TermFit
-from napari_srhyper.infer.terms import TERMS
+from napari_srhyper.infer.terms import TERMS, Blur
 from napari_srhyper.model.compiled import in_parts
-from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.model.parameters import PER_FRAME, Parameters
 
 #: A batch holds about this many pixels, in at least this many frames, so that it has a majority.
 BATCH_PIXELS, SMALLEST_BATCH = 600_000, 12
@@ -53,7 +53,8 @@ def followed(fit: Fit, start: Parameters, task: Task) -> tuple[Parameters, dict[
     known, count = fit.estimate.parameters, len(start)
     noise = known.noise[np.zeros(count, int)]
     noise = replace(noise, variances=np.full(count, np.median(known.noise.variances)))
-    start = replace(known, **start.per_frame() | {"noise": noise})
+    own = {name: getattr(start, name) for name in (*PER_FRAME, "psfs", "motion")}
+    start = replace(known, noise=noise, **own)
     chunks = batches(count, fit.estimate.patch.values[0].size)
     parts: dict[int, tuple[Parameters, np.ndarray, dict[int, str]]] = {}
 
@@ -78,13 +79,21 @@ def _fitted(
     fit: Fit, start: Parameters, task: Task
 ) -> tuple[Parameters, np.ndarray, dict[int, str]]:
     """The parameters, each frame's summed scores and pixels, and the bad frames."""
+    blurs = {Blur.name} if start.extra_blur.any() else set()
     terms = [
-        t for t in TERMS if t.name in task.allowed and (not t.negligible or t.name in fit.errors)
+        t
+        for t in TERMS
+        if t.name in task.allowed and (not t.negligible or t.name in {*fit.errors, *blurs})
     ]
     estimate, errors = against(fit.estimate, start), {}
     for _ in range(MOST_ROUNDS * bool(terms)):
         # A frame of another level or blur would be all outliers, and could never be fitted.
-        estimate = replace(estimate, inherited=estimate.likelihood.tolerant(estimate.residuals))
+        weights = estimate.weights
+        scores = np.square(estimate.residuals) * weights.precision
+        usual = np.maximum(np.median(scores[:, ::3, ::3], (1, 2), keepdims=True), 1)
+        precision = weights.precision / (usual + scores / LONG_TAIL**2)
+        tolerant = replace(weights, precision=precision, even=precision, outliers=scores < 0)
+        estimate = replace(estimate, inherited=replace(tolerant, find_misfit=lambda: 1.0))
         linear = TermFit(terms, estimate, task.given, scene_is_known=True)
         change = linear.best_step(estimate.likelihood.censored(estimate.residuals))
         errors = {term.name: linear.part(linear.errors, term) for term in linear.needed}

@@ -57,6 +57,8 @@ class Bins:
         merged = Parameters.plain(
             np.arange(len(psfs)), frames.factor, frames.fill_factor, psfs, motion
         )
+        # The places within a bin blur its mean.
+        scatter = np.var(shifts - motion.shifts[bins]) if frames.is_shifted else 1 / (12 * side**2)
         fewer = np.sqrt(len(psfs) / count)
         noise = replace(
             frames.noise,
@@ -68,7 +70,10 @@ class Bins:
             has_outliers=False,
         )
         merged = replace(
-            merged, extra_blur=means(frames.extra_blur[owners]), noise=noise, alpha=frames.alpha
+            merged,
+            extra_blur=means(frames.extra_blur[owners]) + scatter * np.array([1, 1, 0]),
+            noise=noise,
+            alpha=frames.alpha,
         )
         table = bins.reshape(count, -1) * np.ones(side**2, int)
         return cls(table.reshape(count, side, side), merged)

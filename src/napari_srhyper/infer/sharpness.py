@@ -10,10 +10,11 @@ from napari_srhyper.model.parameters import Parameters
 
 #: Rings of frequency up to half a cycle per pixel. The corners beyond them show the noise.
 RINGS = 16
-#: Frames are read this many at a time. The first batch tells whether they differ at all.
-BATCH = 48
-#: They differ if the two halves of the rings agree on this much variance, in input pixels squared.
-NOTABLE = 0.05
+#: Frames are read this many at a time. So many tell first whether they differ at all.
+BATCH, PROBES = 48, 12
+#: They differ if the two halves of the rings agree on a scatter of this much, in input pixels
+#: squared. The fit finds smaller differences by itself, and the second is worth undoing.
+WIDE, NOTABLE = 0.2, 0.05
 #: The frames at this quantile of blur set the resolution. The very sharpest may be so by chance.
 SHARPEST = 0.1
 
@@ -23,9 +24,9 @@ def relative_blurs(frames: Frames, start: Parameters, regions: Regions) -> np.nd
 
     Against the mean spectrum, the logarithm of a frame's falls by `4 pi² variance f²`.
     """
-    probe = _ring_powers(frames, start[spaced(len(start), BATCH)], regions)
+    probe = _ring_powers(frames, start[spaced(len(start), PROBES)], regions)
     halves = [_blurs(probe[:, i], probe[:, i].mean(0)) for i in (0, 1)]
-    if np.cov(halves)[0, 1] < max(NOTABLE**2, np.var(halves, axis=1).mean() / 2):
+    if np.cov(halves)[0, 1] < max(WIDE**2, np.var(halves, axis=1).mean() / 2):
         return None
     batches = np.array_split(np.arange(len(start)), -(-len(start) // BATCH))
     powers = np.concatenate([_ring_powers(frames, start[b], regions).mean(1) for b in batches])

@@ -26,11 +26,18 @@ EXCEPTIONAL = 6.0
 class TermFit:
     """The prediction, linearised in `terms` about `estimate`. `given` is where the priors centre.
 
+    If the `scene_is_known`, each frame is fitted to it alone. Else what all share is the scene's.
     Arrays are `(frame, value)`, with the terms' values side by side.
     """
 
-    def __init__(self, terms: Sequence[Term], estimate: Estimate, given: Parameters) -> None:
-        self.terms, self.weights = terms, estimate.diagonal
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        estimate: Estimate,
+        given: Parameters,
+        scene_is_known: bool = False,
+    ) -> None:
+        self.terms, self.weights, self._scene_is_known = terms, estimate.diagonal, scene_is_known
         self._owners = np.repeat(np.arange(len(terms)), [len(term.plausible) for term in terms])
         self._given = np.hstack([term.read(given) for term in terms])
         self._values = np.hstack([term.read(estimate.parameters) for term in terms]) - self._given
@@ -44,13 +51,15 @@ class TermFit:
         # The second part is more than single precision's rounding.
         damping = np.concatenate([term.plausible for term in terms]) ** -2.0 + 1e-5 * information
         moves = np.array([term.moves for term in terms])[self._owners]
-        if moves.any():
+        if moves.any() and not scene_is_known:
             damping += moves * information * _lost_curvature(estimate, information[:, :2].sum())
         self._set_curvature(curvature, damping)
 
         residuals = estimate.likelihood.censored(estimate.residuals)
-        leverage = estimate.prior.leverage() * (self.weights > 0)
-        occam = np.hstack([term.occam(leverage, estimate.parameters) for term in terms])
+        occam = np.zeros_like(self._values)
+        if not scene_is_known:
+            leverage = estimate.prior.leverage() * (self.weights > 0)
+            occam = np.hstack([term.occam(leverage, estimate.parameters) for term in terms])
         self._pull = occam
         self._dropped: np.ndarray | float = 0.0
         unshrunk = self.best_step(residuals)
@@ -63,7 +72,8 @@ class TermFit:
         )
         negligible = np.array([term.negligible for term in terms])[self._owners]
         doubts = self.errors + negligible**2
-        centred = self._values - np.average(self._values + unshrunk, 0, 1 / doubts)
+        common = 0 if scene_is_known else np.average(self._values + unshrunk, 0, 1 / doubts)
+        centred = self._values - common
         #: Each frame's own estimate, less what is common to all.
         self.estimates = centred + unshrunk
         variances = prior_variances(self.estimates, doubts)
@@ -79,7 +89,7 @@ class TermFit:
     def _set_curvature(self, curvature: np.ndarray, diagonal: np.ndarray) -> None:
         self._curvature = curvature + diagonal[:, None] * np.eye(diagonal.shape[1])
         self._covariance = np.linalg.inv(self._curvature)
-        self._common = np.linalg.inv(self._curvature.sum(0))
+        self._common = np.linalg.inv(self._curvature.sum(0)) * (not self._scene_is_known)
 
     @property
     def needed(self) -> list[Term]:
@@ -120,7 +130,10 @@ class TermFit:
         values = self._given.copy()
         values[:, self._free] += self._values[:, self._free] + step
         for term in self.terms:
-            parameters = term.written(parameters, self.part(values, term))
+            own = self.part(values, term)
+            parameters = term.written(
+                parameters, own if self._scene_is_known else term.gauged(parameters, own)
+            )
         return parameters
 
 

@@ -59,6 +59,10 @@ class Term(ABC):
     def jacobian(self, derivatives: Derivatives) -> list[np.ndarray]:
         """For each value, the `(frame, y, x)` derivative of the prediction."""
 
+    def gauged(self, parameters: Parameters, values: np.ndarray) -> np.ndarray:
+        """With the zero that the scene is to have, where that matters."""
+        return values
+
     def occam(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray:
         """`(frame, value)`: the derivative of `log det Q / 2`, from each pixel's leverage.
 
@@ -138,12 +142,15 @@ class Blur(Term):
         return parameters.extra_blur
 
     def written(self, parameters: Parameters, values: np.ndarray) -> Parameters:
+        return replace(parameters, extra_blur=values)
+
+    def gauged(self, parameters: Parameters, values: np.ndarray) -> np.ndarray:
         values = values - np.median(values, axis=0)
         # `Optics` cannot follow a frame that is much sharper.
         least = -SHARPEST / (2 * np.pi * sar_leverage(parameters).sum())
         widths, axes = np.linalg.eigh(values[:, [[0, 2], [2, 1]]])
         lifts = (axes * np.maximum(least - widths, 0)[:, None]) @ axes.swapaxes(1, 2)
-        return replace(parameters, extra_blur=values + lifts[:, [0, 1, 0], [0, 1, 1]])
+        return values + lifts[:, [0, 1, 0], [0, 1, 1]]
 
     def jacobian(self, derivatives: Derivatives) -> list[np.ndarray]:
         dy, dx = derivatives.dy, derivatives.dx

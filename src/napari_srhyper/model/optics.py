@@ -9,8 +9,9 @@ from scipy import linalg
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.psf import PSF
 
-#: A frame that is sharper than the typical one may pass at most e to this power times as much.
-SHARPEST = 1.5
+#: A frame that is sharper than the typical one may pass at most e to this power times as much,
+#: beyond undoing the PSF down to the second transfer.
+SHARPEST, FAINTEST_TRANSFER = 1.5, 1e-4
 
 
 class Optics:
@@ -58,12 +59,14 @@ class Optics:
                 u, v = y * np.cos(turn) + x * np.sin(turn), x * np.cos(turn) - y * np.sin(turn)
             along_y, along_x = along_y * np.sinc(side * u), along_x * np.sinc(side * v)
         response = along_y * along_x
+        most = SHARPEST
         if psf is not None:
-            response = response * psf.otf(fy, fx)
+            response = response * (otf := psf.otf(fy, fx))
+            most = SHARPEST - np.log(np.clip(abs(otf), FAINTEST_TRANSFER, 1))
         if self.extra_blur[frame].any():
             yy, xx, yx = 2 * np.pi**2 * self.extra_blur[frame]
             power = -(yy * y**2 + xx * x**2 + 2 * yx * y * x)
-            response *= np.exp(np.where(power > 0, SHARPEST * np.tanh(power / SHARPEST), power))
+            response *= np.exp(np.where(power > 0, most * np.tanh(power / most), power))
         return response
 
     @cached_property

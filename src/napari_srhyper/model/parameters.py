@@ -19,6 +19,7 @@ from napari_srhyper.model.psf import PSF
 UPRIGHT_DEGREES = 5
 #: The frames' blurs are approximated to this share of the noise, by at most this many of them.
 BLUR_ERROR, MOST_RANK = 0.15, 7
+PER_FRAME = ("indices", "gains", "offsets", "extra_blur")
 T = TypeVar("T")
 _building = RLock()
 
@@ -70,9 +71,26 @@ class Parameters:
 
     def __getitem__(self, kept: np.ndarray) -> "Parameters":
         """Only the frames at the positions `kept`."""
-        per_frame = ("indices", "motion", "gains", "offsets", "extra_blur", "noise")
-        parts = {name: getattr(self, name)[kept] for name in per_frame}
+        parts = {name: getattr(self, name)[kept] for name in (*PER_FRAME, "motion", "noise")}
         return replace(self, psfs=tuple(self.psfs[k] for k in kept), **parts)
+
+    @staticmethod
+    def joined(parts: list["Parameters"]) -> "Parameters":
+        """The frames of all `parts`, which share everything else."""
+        first, terms = parts[0], max(p.motion.coefficients.shape[2] for p in parts)
+        coefficients = np.concatenate([p.motion.with_terms(terms).coefficients for p in parts])
+        noise = replace(
+            first.noise,
+            variances=np.concatenate([p.noise.variances for p in parts]),
+            outlier_rates=np.concatenate([p.noise.outlier_rates for p in parts]),
+        )
+        return replace(
+            first,
+            psfs=tuple(psf for p in parts for psf in p.psfs),
+            motion=Motion(coefficients, first.motion.shape),
+            noise=noise,
+            **{name: np.concatenate([getattr(p, name) for p in parts]) for name in PER_FRAME},
+        )
 
     @cached_property
     def optics(self) -> Optics:

@@ -24,9 +24,10 @@ from napari_srhyper.measure.ring_correlation import measure_resolution
 from napari_srhyper.measure.star_stamps import Stamps
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.notes import Routine
-from napari_srhyper.pipeline.calibrate import Calibration, in_scaled_units
+from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.groups import calibrate_groups, pointings_of
 from napari_srhyper.pipeline.inputs import Inputs
+from napari_srhyper.pipeline.placing import in_scaled_units
 from napari_srhyper.pipeline.tile import solved
 
 STAR_FRAMES = 10

@@ -16,8 +16,9 @@ from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion, phase_coverage
 from napari_srhyper.model.optics import Optics
 from napari_srhyper.model.parameters import Parameters
-from napari_srhyper.pipeline.calibrate import calibrate, in_scaled_units
+from napari_srhyper.pipeline.calibrate import calibrate
 from napari_srhyper.pipeline.inputs import Inputs, require_memory
+from napari_srhyper.pipeline.placing import in_scaled_units
 from napari_srhyper.pipeline.result import Result
 
 

@@ -102,7 +102,8 @@ def _solved(
     if allocate is None and shape != inputs.frames.shape:
         require_room(inputs, shape)
     assembly = Assembly(inputs, found, shape, allocate or np.empty)
-    tiles, tasks = tiles_of(origin, shape, parameters), []
+    at_once = len(parameters if found.draft is None else found.draft)
+    tiles, tasks = tiles_of(origin, shape, parameters, at_once), []
     for tile in tiles:
         low, high = tile.regions.reach(parameters.motion)
         part = found.frames.part(low.min((0, 1)), high.max((0, 1)))

@@ -7,21 +7,24 @@ import numpy as np
 from napari_srhyper.data.filters import filled, over_3x3, repeated
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate, residuals_of
+from napari_srhyper.infer.merging import Bins, Merger
 from napari_srhyper.infer.pattern_evidence import shows_pattern
-from napari_srhyper.infer.restoration import back_projected, restore, varying
-from napari_srhyper.measure.aligned_mean import aligned_mean
+from napari_srhyper.infer.restoration import back_projected, restore
 from napari_srhyper.measure.coadd import Coadd
-from napari_srhyper.measure.g_sum import g_sum
 from napari_srhyper.measure.uncertainty import Errors
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline.calibrate import Calibration
+from napari_srhyper.pipeline.deep import streamed
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.pipeline.tally import Tally, frame_pixels, in_scene_levels
 from napari_srhyper.pipeline.tiling import Tile, scaled
 
 #: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
 BRIDGED = 2
 #: Of the adaptive prior. The linear image needs the scene only to keep bright stars from aliasing.
 LINEAR_ROUNDS = 1
+#: Nor does a deep stack's draft need more, to judge the frames by.
+DRAFT_ROUNDS = 1
 
 
 @dataclass
@@ -49,78 +52,101 @@ class TileResult:
 def solved(patch: Patch, parameters: Parameters, settings: Settings) -> Estimate:
     if settings.method == "linear" and not parameters.has_flow:  # the rounds refit the flow too
         return restore(patch, parameters, settings.alpha_scale, LINEAR_ROUNDS)
-    return restore(
-        patch, parameters, None if settings.method == "sar" else settings.alpha_scale
-    )
+    return restore(patch, parameters, None if settings.method == "sar" else settings.alpha_scale)
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
     parameters, factor = found.parameters, settings.factor
-    patch = Patch(found.frames, parameters, tile.regions)
-    estimate = solved(patch, parameters, settings)
-    rejected = estimate.weights.outliers & settings.outliers
-    left_out = varying(estimate) if settings.outliers else rejected
-    if is_movie:
-        rejected, left_out = rejected & ~left_out, np.zeros_like(left_out)
+    if found.draft is None:
+        estimate = draft = solved(
+            Patch(found.frames, parameters, tile.regions), parameters, settings
+        )
+        tally, rejected = Tally.of(estimate, tile, settings.outliers, is_movie)
+    else:
+        draft, estimate, tally = _streamed_tile(found, tile, settings)
+        rejected = estimate.weights.outliers
+    patch = estimate.patch
     # A movie shows the plain mean of its frames, however noisy some of them are.
     weights = patch.valid / per_frame(parameters.gains) if is_movie else estimate.weights.even
     weights, rng = weights * ~rejected, np.random.default_rng(abs(tile.regions.corners[0]))
     if found.noise_law is None:
-        image = _image(estimate, weights, rejected)
-        images = _as_asked(image, estimate, found, settings, rng)
+        scene = _image(estimate, weights, rejected)
+        images = _as_asked(scene, estimate, found, settings, rng)
     else:
+        scene = patch.grid.image(estimate.spectrum)  # the linear image is the scene blurred
         coadd = Coadd(estimate, weights, found.noise_law.variances(estimate), settings.output_psf)
         images = _with_errors(coadd.image(), coadd, settings, rng)
     images = {name: patch.inside(whole) for name, whole in images.items()}
 
-    usable = patch.valid & ~rejected
-    coverage = near = usable.sum(0, dtype=np.uint16)
-    if not coverage[tile.source].all():
+    near = tally.coverage
+    if not near[tile.source].all():
         for _ in range(BRIDGED):
             near = over_3x3(np.logical_or, near)
         far = ~repeated(near, factor)
         images["image"][far] = 0
         if settings.has_uncertainty:
             images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)
-    saturated = np.zeros_like(coverage)
-    if patch.saturated is not None:
-        saturated = (patch.saturated & usable).sum(0, dtype=np.uint16)
-    moves, values = patch.displacements(parameters.motion), _in_scene_levels(patch, found)
-    for name, plain in (
-        ("g_sum", g_sum(values, usable, moves, factor)),
-        ("aligned_mean", aligned_mean(patch, parameters, moves)),
-    ):
+    for name, plain in tally.baselines.items():
         images[name] = np.where(np.isnan(plain), images["image"], plain)
-
-    core, (rows, columns) = np.zeros(patch.shape, bool), scaled(tile.source, factor)
-    core[tile.source] = True
-
-    def frame_pixels(chosen: np.ndarray) -> np.ndarray:
-        frame, y, x = np.unravel_index(np.flatnonzero(chosen & core), chosen.shape)
-        return np.column_stack([parameters.indices[frame], patch.pixels(frame, y, x)])
-
-    residuals = None
-    if settings.residuals:
-        misses = estimate.residuals
-        if found.noise_law is None:  # the linear image is not the scene, but the scene blurred
-            misses = residuals_of(patch.grid.spectrum(image), patch, parameters, estimate.camera)
-        residuals = frame_pixels(patch.valid), misses[patch.valid & core]
+    rows, columns = scaled(tile.source, factor)
     shown = np.maximum(images["image"][rows, columns], 0).sum(dtype=float) / factor**2
-    lost = abs(estimate.residuals[left_out & core]).sum(dtype=float) / parameters.gains.sum()
     return TileResult(
         {name: image[..., rows, columns] for name, image in images.items()},
-        (coverage - saturated)[tile.source],
-        _count_outside(patch, parameters, core & (coverage == 0)),
-        bool(saturated[tile.source].any()),
+        (tally.coverage - tally.saturated)[tile.source],
+        int(tally.outside[tile.source].sum()),
+        bool(tally.saturated[tile.source].any()),
         _reference_frame(found, tile),
-        np.array([shown, lost]),
-        frame_pixels(rejected),
-        residuals,
-        found.may_have_pattern and shows_pattern(estimate),
-        None
-        if estimate.patch.flow is None
-        else estimate.patch.flow.field[..., *tile.sparse].copy(),
+        np.array([shown, tally.lost / parameters.gains.sum()]),
+        np.concatenate(tally.rejected),
+        _residuals(found, tile, draft, patch.inside(scene)) if settings.residuals else None,
+        found.may_have_pattern and shows_pattern(draft),
+        np.concatenate(tally.flows) if tally.flows else None,
     )
+
+
+def _streamed_tile(
+    found: Calibration, tile: Tile, settings: Settings
+) -> tuple[Estimate, Estimate, Tally]:
+    """For a deep stack: the draft, the estimate from the merged frames, and all frames' tally."""
+    few, bins = found.parameters.shared(_for_streaming, tuple(found.draft))
+    scale = None if settings.method == "sar" else settings.alpha_scale
+    draft = restore(Patch(found.frames, few, tile.regions), few, scale, DRAFT_ROUNDS)
+    merger, total = Merger(bins, draft), None
+
+    def judged(batch: Estimate, positions: np.ndarray) -> tuple:
+        return batch, positions, *Tally.of(batch, tile, settings.outliers, is_movie=False)
+
+    for batch, positions, tally, rejected in streamed(draft, found.parameters, judged):
+        merger.add(batch, positions, rejected)
+        total = tally if total is None else total.add(tally)
+    assert total is not None
+    merged = Patch(merger.frames(), bins.parameters, tile.regions)
+    return draft, solved(merged, bins.parameters, settings), total
+
+
+def _for_streaming(parameters: Parameters, draft: tuple[int, ...]) -> tuple[Parameters, Bins]:
+    return parameters[np.array(draft)], Bins.of(parameters)
+
+
+def _residuals(
+    found: Calibration, tile: Tile, draft: Estimate, scene: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The frames' pixels, and their values less what the final `scene` predicts."""
+    patch = draft.patch
+    whole = patch.grid.image(draft.spectrum)
+    patch.inside(whole)[...] = scene
+    spectrum = patch.grid.spectrum(whole)
+
+    def listed(batch: Estimate, _: object = None) -> tuple[np.ndarray, np.ndarray]:
+        core, valid = (slice(None), *tile.source), batch.patch.valid
+        return frame_pixels(batch, tile, valid), batch.residuals[core][valid[core]]
+
+    if found.draft is None:
+        misses = residuals_of(spectrum, patch, found.parameters, draft.camera)
+        return listed(replace(draft, residuals=misses))
+    parts = streamed(replace(draft, spectrum=spectrum), found.parameters, listed)
+    pixels, values = map(np.concatenate, zip(*parts, strict=True))
+    return pixels, values
 
 
 def _image(estimate: Estimate, weights: np.ndarray, rejected: np.ndarray) -> np.ndarray:
@@ -163,24 +189,9 @@ def _with_errors(
     return images
 
 
-def _count_outside(patch: Patch, parameters: Parameters, cells: np.ndarray) -> int:
-    """How many of the `(y, x)` cells no frame reaches."""
-    where, outside = np.nonzero(cells), np.ones(np.count_nonzero(cells), bool)
-    for frame in range(len(parameters) * cells.any()):
-        pixels = patch.pixels(frame, *where)
-        outside &= ((pixels < 0) | (pixels >= parameters.motion.shape)).any(1)
-    return int(outside.sum())
-
-
-def _in_scene_levels(patch: Patch, found: Calibration, frames: slice = slice(None)) -> np.ndarray:
-    gains, offsets = found.parameters.gains[frames], found.parameters.offsets[frames]
-    is_level = (gains == 1).all() and not offsets.any()
-    return patch.values if is_level else (patch.values - per_frame(offsets)) / per_frame(gains)
-
-
 def _reference_frame(found: Calibration, tile: Tile) -> np.ndarray:
     """As the sensor gave it, defects and all."""
     untouched, k = replace(found.frames, defects=found.frames.defects[:0]), found.reference
-    patch = Patch(untouched, found.parameters[np.array([k])], tile.regions)
-    values = _in_scene_levels(patch, found, slice(k, k + 1))
+    patch = Patch(untouched, parameters := found.parameters[np.array([k])], tile.regions)
+    values = in_scene_levels(patch, parameters)
     return filled(values[0][tile.source], patch.valid[0][tile.source])

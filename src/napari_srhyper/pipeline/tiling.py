@@ -64,13 +64,16 @@ def influence(parameters: Parameters) -> tuple[int, int]:
     return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(3 * blur + 2 * smoothing + 2), 64)
 
 
-def tiles_of(origin: tuple[int, int], shape: tuple[int, int], parameters: Parameters) -> list[Tile]:
+def tiles_of(
+    origin: tuple[int, int], shape: tuple[int, int], parameters: Parameters, at_once: int = 0
+) -> list[Tile]:
+    """A tile holds `at_once` frames at a time, if not all."""
     blur, margin = influence(parameters)
     margin += ROOM * parameters.has_flow
     # A tile's work takes some 50 times its image's memory, so small jobs get smaller tiles.
     job = math.prod(shape) * (parameters.factor**2 + len(parameters))
     side = min(max(math.isqrt(job // 13), TILE_SIDE // 2), TILE_SIDE) // parameters.factor
-    side = min(side, math.isqrt(TILE_SAMPLES // len(parameters)))
+    side = min(side, math.isqrt(TILE_SAMPLES // (at_once or len(parameters))))
     side, rim = max(side, 4 * margin), RIM + blur
     fewest = [max(1, math.ceil((n - 2 * margin) / (side - 2 * margin))) for n in shape]
 
