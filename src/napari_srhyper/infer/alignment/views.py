@@ -1,0 +1,88 @@
+"""The frames as the aligner sees them, binned and upright, and the way back to their pixels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from napari_srhyper.data.filters import filled, high_pass
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.infer.alignment.features import WHITE_GAIN, band_pass
+from napari_srhyper.model.motion import Motion, lattice
+
+#: Frames are binned down to this size, but so that their shorter side keeps this many pixels.
+LONGEST_SIDE, SHORTEST_SIDE = 256, 16
+#: Coarser bins would not place a frame to a fraction of its own pixels.
+LARGEST_BINNING = 4
+#: Second differences over one pixel hold as much of a white pattern as those over two, and about
+#: 0.6 times as much of the sharpest stars.
+PIXEL_SHARP = 0.85
+
+
+@dataclass(frozen=True)
+class View:
+    #: The frame's place in time.
+    number: int
+    #: Its `band_pass`, with all of its given motion undone but the shift.
+    band: np.ndarray
+    #: From the grid to the frame, as given, in binned pixels.
+    given: np.ndarray
+
+
+@dataclass(frozen=True)
+class Views:
+    """`start` holds the given positions of the frames at `indices`."""
+
+    frames: Frames
+    indices: np.ndarray
+    start: Motion
+
+    @cached_property
+    def by(self) -> int:
+        longer, shorter = max(self.frames.shape), min(self.frames.shape)
+        return min(-(-longer // LONGEST_SIDE), shorter // SHORTEST_SIDE, LARGEST_BINNING) or 1
+
+    @property
+    def shape(self) -> np.ndarray:
+        return np.array(self.frames.shape) // self.by
+
+    def __getitem__(self, k: int) -> View:
+        band, motion, by = band_pass(self._pixels(k), self.by), self.start[[k]], self.by
+        if not motion.is_translation:
+            cells = np.indices(band.shape).reshape(2, -1).T * by + (by - 1) / 2
+            sources = (motion.to_frames(cells + motion.shifts)[0] - (by - 1) / 2) / by
+            band = ndimage.map_coordinates(band, sources.T, order=1).reshape(band.shape)
+        return View(k, band, -motion.shifts[0] / by)
+
+    def _pixels(self, k: int) -> np.ndarray:
+        crop = self.frames.whole(self.indices[k])
+        return filled(crop.values, crop.valid)
+
+    def motion(self, affines: dict[int, np.ndarray], anchor: int) -> Motion:
+        """From maps of a template to some views. The `anchor` and the others stay as given."""
+        points, centre = lattice(self.frames.shape), (self.by * self.shape - 1) / 2
+        some, maps = list(affines), np.array(list(affines.values()))
+        centres = centre + self.start.shifts
+        centres[some] += self.by * maps[:, :, 2]
+        places, undo = self.start.to_grid(points), np.linalg.inv(maps[:, :, :2]).swapaxes(1, 2)
+        places[some] = (places[some] - centres[some, None]) @ undo + centres[anchor]
+        return Motion.from_points(points, places, self.frames.shape)
+
+    def structure(self, view: View) -> float:
+        """The share of its variance that white noise cannot account for."""
+        noise = high_pass(self._pixels(view.number)).var() / 1.25 * WHITE_GAIN / self.by**2
+        return float(1 - noise / (view.band.var() + 1e-30))
+
+    def share_sharp_pixels(self, first: View, second: View) -> bool:
+        """Whether what two frames have at the same pixels is sharper than any optics draw."""
+        a, b = (self._pixels(view.number) for view in (first, second))
+        near, far = (
+            sum(np.vdot(_bends(p, step), _bends(q, step)) for p, q in ((a, b), (a.T, b.T)))
+            for step in (1, 2)
+        )
+        return bool(near > PIXEL_SHARP * far)
+
+
+def _bends(image: np.ndarray, step: int) -> np.ndarray:
+    return image[2 * step :] - 2 * image[step:-step] + image[: -2 * step]
