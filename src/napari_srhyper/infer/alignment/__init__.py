@@ -69,8 +69,9 @@ def _refuse_different_scenes(views: Views, sample: Sample) -> None:
     structure = views.structure(sample.views[sample.anchor])
     samples = np.median([match.samples for match in sample.matches.values()])
     if structure > STRUCTURED and samples * structure**2 / 2 > 2 * BEYOND_CHANCE:
+        alike = max(sum(match.is_sure for match in sample.matches.values()), 1)
         raise InputError(
-            f"Only {max(len(sample.kept), 1)} of the {len(sample.matches)} frames that were "
+            f"Only {alike} of the {len(sample.matches)} frames that were "
             "compared show the same scene. Check that the frame axis is right and that the "
             "frames overlap; otherwise give their positions."
         )

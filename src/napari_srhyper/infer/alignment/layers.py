@@ -28,7 +28,6 @@ FRINGE_SAMPLES = 30
 PROBES, BLOCKS = 5, 6
 #: What the camera adds must explain more than this share of the misfit.
 CLEARLY = 0.1
-LOG = []
 
 
 def aligned_on_the_scene(views: Views, chosen: list[int], turning: bool) -> Sample:
@@ -37,7 +36,6 @@ def aligned_on_the_scene(views: Views, chosen: list[int], turning: bool) -> Samp
     if len(plain.matches) < FEWEST_FRAMES or not _has_second_layer(plain):
         return plain
     cleaned = Sample(plain.views, turning, sensor=True)
-    LOG.append(f"second {plain.is_aligned} {cleaned.is_aligned}")
     is_clear = 2 * sum(match.is_clear for match in cleaned.matches.values()) > len(cleaned.matches)
     if not (is_clear and _leaves_less(cleaned, plain)):
         return plain
@@ -56,7 +54,9 @@ def _is_broadband(sample: Sample) -> bool:
 def _probes(sample: Sample) -> tuple[list[int], np.ndarray]:
     """A few frames, and their aligned features where all of them overlap."""
     some = [sample.kept[i] for i in spaced(len(sample.kept), PROBES)]
-    views, seen = zip(*(warped(sample.features[k], sample.matches[k].affine) for k in some), strict=True)
+    views, seen = zip(
+        *(warped(sample.features[k], sample.matches[k].affine) for k in some), strict=True
+    )
     return some, np.array(views) * np.all(seen, 0)
 
 
@@ -74,7 +74,6 @@ def _has_second_layer(sample: Sample) -> bool:
     if np.vdot(residuals, residuals) < WITHOUT_INTERFERENCE * energy:
         return True
     heights = [Template(a).correlated(b, np.eye(2))[0].max() for a, b in pairwise(residuals)]
-    LOG.append(f"z {np.median(heights):.1f}")
     return bool(np.median(heights) ** 2 / 2 > np.log(views[0].size) + BEYOND_CHANCE / 2)
 
 
@@ -89,7 +88,6 @@ def _leaves_less(cleaned: Sample, plain: Sample) -> bool:
     for pair in zip(*residuals, strict=True):  # equalised together, so on one scale
         both = equalised(np.vstack([without_interference(r) for r in pair]))
         costs += np.square(both).reshape(2, -1).sum(1)
-    LOG.append(f"{costs[0]/costs[1]:.2f}")
     # Frames that move let the pattern absorb one more frame's worth of the noise.
     return bool(costs[0] / (len(kept) - 2) < (1 - CLEARLY) * costs[1] / (len(kept) - 1))
 

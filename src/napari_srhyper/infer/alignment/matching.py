@@ -23,6 +23,8 @@ POINTS = 1500
 SMALLEST_OVERLAP = 0.2
 #: A log Bayes factor that chance reaches about once in a thousand times.
 BEYOND_CHANCE = 7.0
+#: The `snr` from which a match need only be likelier than chance.
+PLAIN_TO_SEE = 2.0
 #: Whole-pixel sampling and partial overlap can lower the true peak to this share of a false one.
 RIVAL = 0.6
 #: This many of the highest rivals are fitted, and as many of the nearest.
@@ -66,7 +68,8 @@ class Match:
 
     @property
     def is_sure(self) -> bool:
-        return self.evidence > BEYOND_CHANCE
+        """Beyond chance, or plain to see: a grating or a tiny frame has too few samples for it."""
+        return self.evidence > (0 if self.snr > PLAIN_TO_SEE else BEYOND_CHANCE)
 
     @property
     def is_clear(self) -> bool:
@@ -235,7 +238,9 @@ class Template:
         # One source can fall on another by chance, however bright: once in so many pixels.
         blocks = binned(products, BLOCK)
         places = blocks.sum() ** 2 / (np.vdot(blocks, blocks) + 1e-30)
-        explained = min(samples * share / 2, places * np.log(image.size) / (1 - match.misfit + 1e-9))
+        explained = min(
+            samples * share / 2, places * np.log(image.size) / (1 - match.misfit + 1e-9)
+        )
         prior = float(expected.log_density(*affine[:, 2]))
         return replace(match, evidence=prior - explained * np.log(match.misfit))
 

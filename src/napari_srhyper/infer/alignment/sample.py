@@ -14,7 +14,12 @@ from napari_srhyper.infer.alignment.matching import (
     Template,
     steepest_pixels,
 )
-from napari_srhyper.infer.alignment.sensor import fixed_pattern, middle, without_interference, without_pattern
+from napari_srhyper.infer.alignment.sensor import (
+    fixed_pattern,
+    middle,
+    without_interference,
+    without_pattern,
+)
 from napari_srhyper.infer.alignment.views import View
 from napari_srhyper.infer.alignment.warps import shifted, warped
 
@@ -47,7 +52,10 @@ class Sample:
         return without_interference(view.band) if self.sensor else view.band
 
     def _use(self, pattern: np.ndarray | np.float32) -> None:
-        self.pattern, self.features = pattern, [equalised(without_pattern(band, pattern)) for band in self.bands]
+        self.pattern, self.features = (
+            pattern,
+            [equalised(without_pattern(band, pattern)) for band in self.bands],
+        )
 
     def _match_to_one(self) -> None:
         """To the first frame, from the middle on, that half of the others clearly match."""
@@ -84,7 +92,7 @@ class Sample:
     def _match_to_all(self) -> None:
         """To the mean of the other frames, which has less noise, aliasing and cosmic rays."""
         for _ in range(MOST_ROUNDS):
-            kept = self.kept or list(self.matches)
+            kept = self.kept
             if self.sensor:
                 self._use(fixed_pattern(self.bands[kept], self.affines(kept), self.pattern)[0])
             parts = {k: np.array(warped(self.features[k], self.matches[k].affine)) for k in kept}
@@ -108,10 +116,9 @@ class Sample:
         self.template = Template(_pooled(sums), pixels)
 
     def _take_stock(self) -> None:
-        measured = [m for m in self.matches.values() if m.samples]
-        sure = sorted((m for m in measured if m.is_sure), key=lambda m: m.correlation)
-        #: A typical match, if any is beyond chance.
-        self.usual = sure[len(sure) // 2] if sure else Match(shifted(np.zeros(2)))
+        others = [m for m in self.matches.values() if m.samples] or self.matches.values()
+        #: The match of median correlation.
+        self.usual = sorted(others, key=lambda m: m.correlation)[len(others) // 2]
         self.kept = [k for k, match in self.matches.items() if self.shows_scene(match)]
 
     def affines(self, frames: list[int]) -> list[np.ndarray]:
@@ -134,22 +141,21 @@ class Sample:
         errors = np.array([self.matches[k].affine[:, 2] - self.views[k].given for k in near])
         centre = middle(errors)
         spread = max(DITHER, float(middle(np.hypot(*(errors - centre).T))))
-        return Expectation(shifted(view.given + centre, self.matches[near[0]].affine[:, :2]), spread)
+        return Expectation(
+            shifted(view.given + centre, self.matches[near[0]].affine[:, :2]), spread
+        )
 
     def shows_scene(self, match: Match) -> bool:
         """True unless the frame's correlation falls short of the others' beyond chance."""
-        if not self.usual.is_sure:
-            return False
-        wanted = LIKE_THE_OTHERS * self.usual.correlation
-        shortfall = max(wanted - match.correlation, 0) ** 2 * match.samples / 2
-        return match.is_clear or shortfall < BEYOND_CHANCE / 2
+        wanted, found = np.arctanh(
+            [LIKE_THE_OTHERS * self.usual.correlation, match.correlation * 0.99]
+        )
+        return match.is_clear or max(wanted - found, 0) ** 2 * match.samples / 2 < BEYOND_CHANCE
 
     @property
     def is_aligned(self) -> bool:
-        """Whether most frames show one scene, and beyond chance on the whole."""
-        evidence = [min(m.evidence, 2 * BEYOND_CHANCE) for m in self.matches.values() if m.samples]
-        is_most = 2 * len(self.kept) > len(self.matches)
-        return is_most and float(np.mean(evidence)) > BEYOND_CHANCE / 2
+        """Whether most frames match beyond chance."""
+        return 2 * sum(self.matches[k].is_sure for k in self.kept) > len(self.matches)
 
     def locate(self, view: View) -> Match:
         """A frame that is not in the sample."""

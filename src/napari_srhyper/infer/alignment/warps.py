@@ -50,12 +50,31 @@ def warped(image: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """`image(affine @ p)` at each pixel p, or zero, and where it is inside."""
     height, width = image.shape
     out, inside = np.empty((height, width), np.float32), np.empty((height, width), np.bool_)
+    if affine[0, 0] == 1 == affine[1, 1] and affine[0, 1] == 0 == affine[1, 0]:
+        _shift(image, affine[0, 2], affine[1, 2], out, inside)
+        return out, inside
     for y in range(height):
         for x in range(width):
             out[y, x], inside[y, x] = _sample(
                 image, affine, y - (height - 1) / 2, x - (width - 1) / 2
             )
     return out, inside
+
+
+@kernel
+def _shift(image: np.ndarray, dy: float, dx: float, out: np.ndarray, inside: np.ndarray) -> None:
+    """`warped` for a shift, whose weights are the same for whole rows."""
+    height, width = image.shape
+    i, j, next_i, next_j = int(np.floor(dy)), int(np.floor(dx)), int(np.ceil(dy)), int(np.ceil(dx))
+    v, u, first = np.float32(dy - i), np.float32(dx - j), max(-j, 0)
+    out[:], inside[:] = 0, False
+    for y in range(max(-i, 0), min(height - next_i, height)):
+        a, b = image[y + i, first + j :], image[y + i, first + next_j :]
+        c, d = image[y + next_i, first + j :], image[y + next_i, first + next_j :]
+        row, flags = out[y, first:], inside[y, first:]
+        for x in range(min(width - next_j, width) - first):
+            top = a[x] + u * (b[x] - a[x])
+            row[x], flags[x] = top + v * (c[x] + u * (d[x] - c[x]) - top), True
 
 
 def refined(points: np.ndarray, image: np.ndarray, affine: np.ndarray, turning: bool) -> np.ndarray:
