@@ -32,7 +32,13 @@ def band_pass(image: np.ndarray, by: int) -> np.ndarray:
 
 
 def equalised(band: np.ndarray) -> np.ndarray:
-    """`band / sqrt(local energy + floor)`, so that a bright source counts as any other.
+    """`band / sqrt(local energy + floor)`, so that a bright source counts as any other."""
+    energy, floor = local_energy(band)
+    return band / np.sqrt(energy + floor)
+
+
+def local_energy(band: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each neighbourhood's mean square, and the floor from which a source counts in full.
 
     Equalised sources must still stand out from the noise of all n pixels. So the floor is
     `FLOOR sigma² sqrt(n / area of the sources)`.
@@ -41,7 +47,7 @@ def equalised(band: np.ndarray) -> np.ndarray:
     energy = blurred(band**2 + BROAD * blurred(band, NEIGHBOURHOOD) ** 2, NEIGHBOURHOOD)
     sources = max(np.count_nonzero(energy > SOURCE_ENERGY * sigma**2), SOURCE_AREA)
     floor = FLOOR * sigma**2 * np.sqrt(band.size / sources)
-    return band / np.sqrt(energy + np.float32(floor + 1e-30))
+    return energy, float(floor) + 1e-30
 
 
 def blurred(image: np.ndarray, sigma: float, by: int = 1, keep_slopes: bool = False) -> np.ndarray:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from napari_srhyper.data.filters import binned, spaced
-from napari_srhyper.infer.alignment.features import equalised
+from napari_srhyper.infer.alignment.features import local_energy
 from napari_srhyper.infer.alignment.matching import BEYOND_CHANCE, Template
 from napari_srhyper.infer.alignment.sample import Sample
 from napari_srhyper.infer.alignment.sensor import fixed_pattern, without_interference
@@ -24,6 +24,9 @@ EXPLAINED = 0.1
 WITHOUT_INTERFERENCE = 0.25
 #: A fringe fills a few Fourier coefficients, so it counts as fewer independent pixels than this.
 FRINGE_SAMPLES = 30
+#: Cameras do not shear. By this many pixels at the edge, a fit may be stretching from a fixed edge
+#: to a scene that moves.
+SHEAR = 0.3
 #: Layers are measured on this many frames, and their extent in this many blocks a side.
 PROBES, BLOCKS = 5, 6
 #: What the camera adds must explain more than this share of the misfit.
@@ -37,13 +40,13 @@ def aligned_on_the_scene(views: Views, chosen: list[int], turning: bool) -> Samp
         return plain
     cleaned = Sample(plain.views, turning, sensor=True)
     is_clear = 2 * sum(match.is_clear for match in cleaned.matches.values()) > len(cleaned.matches)
-    if not (is_clear and _leaves_less(cleaned, plain)):
+    if not is_clear:
         return plain
-    # One thing that moves over a still scene is not the scene, unless that is no scene at all.
-    is_minor = _is_broadband(plain) and 2 * _extent(cleaned) < _extent(plain)
-    if is_minor and not views.share_sharp_pixels(plain.views[0], plain.views[-1]):
+    is_patterned = views.share_sharp_pixels(plain.views[0], plain.views[-1])
+    # One thing that moves over a still scene is not the scene, unless that is a pattern.
+    if not is_patterned and _is_broadband(plain) and 2 * _extent(cleaned) < _extent(plain):
         return plain
-    return cleaned
+    return cleaned if _leaves_less(cleaned, plain, is_patterned) else plain
 
 
 def _is_broadband(sample: Sample) -> bool:
@@ -61,8 +64,11 @@ def _probes(sample: Sample) -> tuple[list[int], np.ndarray]:
 
 
 def _has_second_layer(sample: Sample) -> bool:
-    """Whether the residuals are narrow-band, or correlate between frames at any shift."""
+    """Whether the fit shears, or its residuals are narrow-band or correlate at any shift."""
     if not sample.is_aligned or len(sample.kept) < FEWEST_FRAMES:
+        return True
+    (a, b), (c, d) = np.array(sample.affines(sample.kept))[:, :, :2].transpose(1, 2, 0)
+    if np.hypot(a - d, b + c).max() * max(sample.pattern.shape) / 4 > SHEAR:
         return True
     some, views = _probes(sample)
     residuals = views - views.mean(0)
@@ -77,17 +83,22 @@ def _has_second_layer(sample: Sample) -> bool:
     return bool(np.median(heights) ** 2 / 2 > np.log(views[0].size) + BEYOND_CHANCE / 2)
 
 
-def _leaves_less(cleaned: Sample, plain: Sample) -> bool:
-    """Whether its positions fit clearly better, when both may fit a pattern and interference."""
+def _leaves_less(cleaned: Sample, plain: Sample, is_patterned: bool) -> bool:
+    """Whether its positions fit clearly better, when both may fit a pattern and interference.
+
+    Each neighbourhood has one vote, so a comet cannot outvote the stars. Against a known pattern
+    the size of the misfit counts too, or one planet could never win.
+    """
     kept = [k for k in cleaned.kept if k in plain.matches]
     if len(kept) < FEWEST_FRAMES:
         return False
     bands = np.array([plain.views[k].band for k in kept])
     residuals = (fixed_pattern(bands, s.affines(kept), s.pattern)[1] for s in (cleaned, plain))
     costs = np.zeros(2)
-    for pair in zip(*residuals, strict=True):  # equalised together, so on one scale
-        both = equalised(np.vstack([without_interference(r) for r in pair]))
-        costs += np.square(both).reshape(2, -1).sum(1)
+    for pair in zip(*residuals, strict=True):  # stacked, so that they share one floor
+        energy, floor = local_energy(np.vstack([without_interference(r) for r in pair]))
+        votes = np.log1p(energy / floor) if is_patterned else energy / (energy + floor)
+        costs += votes.reshape(2, -1).sum(1)
     # Frames that move let the pattern absorb one more frame's worth of the noise.
     return bool(costs[0] / (len(kept) - 2) < (1 - CLEARLY) * costs[1] / (len(kept) - 1))
 

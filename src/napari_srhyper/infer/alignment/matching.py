@@ -34,6 +34,8 @@ ALIASING = 0.05
 #: A turn pays for its four parameters with this much evidence, and must add this share more, since
 #: seeing and aliasing are not independent from pixel to pixel. Less is left to the joint fit.
 TURN_COST, TURN_GAIN = 14.0, 0.1
+#: Under the best of all turns, the stars of unrelated fields gain up to this much more.
+CHANCE_TURN = 21.0
 #: The side of a block that holds one sharp source, in pixels.
 BLOCK = 4
 
@@ -73,7 +75,7 @@ class Match:
 
     @property
     def is_clear(self) -> bool:
-        """Whether it is also more than one star that fell on another."""
+        """Whether it is also more than a few stars that fell on others."""
         return self.is_sure and (self.unique or self.snr > 1)
 
     @property
@@ -149,7 +151,10 @@ class Template:
             return best
         affine = refined(self.points, image, start.affine, True)
         turned = self._judged(image, affine, expected, start.samples)
-        is_better = turned.evidence > best.evidence + TURN_GAIN * abs(best.evidence) + TURN_COST
+        if start.samples / 2 * np.log(start.misfit / turned.misfit) < TURN_COST / 2:
+            turned = start
+        wanted = max(best.evidence * (1 + TURN_GAIN), CHANCE_TURN * (turned.snr < 1)) + TURN_COST
+        is_better = turned.evidence > wanted
         return replace(turned, unique=start.unique) if is_better else best
 
     def correlated(self, image: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, float]:

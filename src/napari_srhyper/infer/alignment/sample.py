@@ -51,7 +51,7 @@ class Sample:
     def _cleaned(self, view: View) -> np.ndarray:
         return without_interference(view.band) if self.sensor else view.band
 
-    def _use(self, pattern: np.ndarray | np.float32) -> None:
+    def _use(self, pattern: np.ndarray) -> None:
         self.pattern, self.features = (
             pattern,
             [equalised(without_pattern(band, pattern)) for band in self.bands],
@@ -147,9 +147,8 @@ class Sample:
 
     def shows_scene(self, match: Match) -> bool:
         """True unless the frame's correlation falls short of the others' beyond chance."""
-        wanted, found = np.arctanh(
-            [LIKE_THE_OTHERS * self.usual.correlation, match.correlation * 0.99]
-        )
+        correlations = LIKE_THE_OTHERS * self.usual.correlation, match.correlation
+        wanted, found = np.arctanh(np.clip(correlations, -0.99, 0.99))  # Fisher's z
         return match.is_clear or max(wanted - found, 0) ** 2 * match.samples / 2 < BEYOND_CHANCE
 
     @property

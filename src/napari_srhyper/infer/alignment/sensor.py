@@ -17,7 +17,9 @@ TAPER = 8
 
 
 def without_interference(band: np.ndarray) -> np.ndarray:
-    """Without the spikes of its spectrum: fringes of any orientation, rows and columns."""
+    """Without offsets of rows and columns, and without the spikes that fringes put in spectra."""
+    for axis in (0, 1):
+        band = band - np.median(band, axis, keepdims=True)
     spectrum = fft.rfft2(band * _taper(band.shape))
     amplitudes = abs(spectrum).ravel()
     limits = np.empty_like(amplitudes)

@@ -18,6 +18,8 @@ LARGEST_BINNING = 4
 #: Second differences over one pixel hold as much of a white pattern as those over two, and about
 #: 0.6 times as much of the sharpest stars.
 PIXEL_SHARP = 0.85
+#: A pattern that can hold frames still makes their second differences correlate at least so much.
+SHARED = 0.25
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,12 @@ class Views:
     def share_sharp_pixels(self, first: View, second: View) -> bool:
         """Whether what two frames have at the same pixels is sharper than any optics draw."""
         a, b = (self._pixels(view.number) for view in (first, second))
-        near, far = (
-            sum(np.vdot(_bends(p, step), _bends(q, step)) for p, q in ((a, b), (a.T, b.T)))
-            for step in (1, 2)
-        )
-        return bool(near > PIXEL_SHARP * far)
+        near, far = (float(_bends(a, step) @ _bends(b, step)) for step in (1, 2))
+        whole = np.linalg.norm(_bends(a, 1)) * np.linalg.norm(_bends(b, 1))
+        return bool(near > max(PIXEL_SHARP * abs(far), SHARED * whole))
 
 
 def _bends(image: np.ndarray, step: int) -> np.ndarray:
-    return image[2 * step :] - 2 * image[step:-step] + image[: -2 * step]
+    """The second differences over `step` pixels along both axes, as one vector."""
+    bends = (a[2 * step :] - 2 * a[step:-step] + a[: -2 * step] for a in (image, image.T))
+    return np.concatenate([bend.ravel() for bend in bends])
