@@ -36,7 +36,7 @@ CLEARLY = 0.1
 def aligned_on_the_scene(views: Views, chosen: list[int], turning: bool) -> Sample:
     """The sample of the `chosen` frames."""
     plain = Sample([views[k] for k in chosen], turning)
-    if len(plain.matches) < FEWEST_FRAMES or not _has_second_layer(plain):
+    if len(plain.matches) < FEWEST_FRAMES or not _has_second_layer(views, plain):
         return plain
     cleaned = Sample(plain.views, turning, sensor=True)
     is_clear = 2 * sum(match.is_clear for match in cleaned.matches.values()) > len(cleaned.matches)
@@ -63,8 +63,8 @@ def _probes(sample: Sample) -> tuple[list[int], np.ndarray]:
     return some, np.array(views) * np.all(seen, 0)
 
 
-def _has_second_layer(sample: Sample) -> bool:
-    """Whether the fit shears, or its residuals are narrow-band or correlate at any shift."""
+def _has_second_layer(frames: Views, sample: Sample) -> bool:
+    """The signs: shear, shared sharp pixels, and residuals that are narrow-band or correlate."""
     if not sample.is_aligned or len(sample.kept) < FEWEST_FRAMES:
         return True
     (a, b), (c, d) = np.array(sample.affines(sample.kept))[:, :, :2].transpose(1, 2, 0)
@@ -76,6 +76,8 @@ def _has_second_layer(sample: Sample) -> bool:
     energy = float(np.vdot(residuals, residuals))
     if _is_broadband(sample) and energy <= EXPLAINED * len(some) * differences.sum():
         return False
+    if frames.share_sharp_pixels(sample.views[0], sample.views[-1]):
+        return True
     residuals = np.array([without_interference(r) for r in residuals])
     if np.vdot(residuals, residuals) < WITHOUT_INTERFERENCE * energy:
         return True

@@ -1,7 +1,5 @@
 """Align a sample of the frames among themselves, which gives a template for all the others."""
 
-from copy import copy
-
 import numpy as np
 
 from napari_srhyper.cancel import checkpoint
@@ -76,9 +74,10 @@ class Sample:
                 )
             if 2 * sum(self.matches[k].is_clear for k in others) >= len(others):
                 break
-            trials.append((sum(self.matches[k].evidence for k in others), copy(self)))
+            evidence = sum(self.matches[k].evidence for k in others)
+            trials.append((evidence, anchor, self.template, self.matches))
         else:
-            vars(self).update(vars(max(trials, key=lambda trial: trial[0])[1]))
+            _, self.anchor, self.template, self.matches = max(trials)
         self._take_stock()
 
     def _or_turned(
