@@ -45,7 +45,7 @@ def local_energy(band: np.ndarray) -> tuple[np.ndarray, float]:
     """
     sigma = max(robust_sigma(band), DYNAMIC_RANGE * float(abs(band).max()))
     energy = blurred(band**2 + BROAD * blurred(band, NEIGHBOURHOOD) ** 2, NEIGHBOURHOOD)
-    sources = max(np.count_nonzero(energy > SOURCE_ENERGY * sigma**2), SOURCE_AREA)
+    sources = max(int(np.count_nonzero(energy > SOURCE_ENERGY * sigma**2)), SOURCE_AREA)
     floor = FLOOR * sigma**2 * np.sqrt(band.size / sources)
     return energy, float(floor) + 1e-30
 

@@ -6,7 +6,7 @@ from scipy import fft, ndimage
 from napari_srhyper.data.filters import over_3x3
 
 #: The band that the features hold, in cycles per pixel.
-FREQUENCIES = (0.04, 0.36)
+LOWEST, HIGHEST = 0.04, 0.36
 LARGEST_ZOOM = 1.2
 #: This many of the best peaks are tried.
 PEAKS = 3
@@ -19,7 +19,7 @@ def log_polar_spectrum(image: np.ndarray) -> np.ndarray:
     size = fft.next_fast_len(int(1.5 * max(image.shape)), real=True)
     amplitudes = fft.fftshift(abs(fft.rfft2(image * window, (size, size))), 0)
     count = 2 * fft.next_fast_len(max(image.shape) // 2 + 16, real=True)
-    radii = size * np.exp(np.arange(*np.log(FREQUENCIES), np.pi / count))[:, None]
+    radii = size * np.exp(np.arange(np.log(LOWEST), np.log(HIGHEST), np.pi / count))[:, None]
     angles = np.arange(count) * np.pi / count
     places = [size // 2 + radii * np.cos(angles), radii * np.sin(angles)]
     polar = ndimage.map_coordinates(amplitudes, places, order=1)
