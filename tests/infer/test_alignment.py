@@ -142,7 +142,7 @@ def test_a_steady_zoom_ends_on_the_reference_frames_grid(burst):
     np.testing.assert_allclose(placed(np.array(frames)).linear[:, 0, 0], zooms, atol=0.025)
 
 
-@pytest.mark.parametrize(("number", "size"), [(2, 64), (3, 64), (3, 400)])
+@pytest.mark.parametrize(("number", "size"), [(1, 64), (2, 64), (3, 64), (3, 400)])
 def test_a_few_sharp_stars_are_enough(number, size):
     frames, shifts, _ = star_field(number, size, count=6)
     motion = placed(frames)
@@ -167,6 +167,12 @@ def test_stars_are_followed_and_not_a_bright_comet(sigma, flux, reach):
     motion = placed(frames + ndimage.gaussian_filter(comet, (0, sigma, sigma)))
     assert motion.is_translation
     assert error(motion, shifts) < 0.2
+
+
+def test_a_lone_star_in_a_corner_is_not_matched_to_its_own_flip():
+    frames, shifts, _ = star_field(0)
+    frames += [render(12 - shift[None], np.array([60]), (64, 64)) for shift in shifts]
+    assert error(placed(frames), shifts) < 0.3
 
 
 def test_a_passer_by_that_outshines_the_stars_does_not_lose_its_frames():

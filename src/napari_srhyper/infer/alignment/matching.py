@@ -24,7 +24,7 @@ SMALLEST_OVERLAP = 0.2
 #: A log Bayes factor that chance reaches about once in a thousand times.
 BEYOND_CHANCE = 7.0
 #: The `snr` from which a match need only be likelier than chance.
-PLAIN_TO_SEE = 2.0
+PLAIN_TO_SEE = 1.5
 #: Whole-pixel sampling and partial overlap can lower the true peak to this share of a false one.
 RIVAL = 0.6
 #: This many of the highest rivals are fitted, and as many of the nearest.
@@ -243,11 +243,12 @@ class Template:
         # One source can fall on another by chance, however bright: once in so many pixels.
         blocks = binned(products, BLOCK)
         places = blocks.sum() ** 2 / (np.vdot(blocks, blocks) + 1e-30)
-        explained = min(
-            samples * share / 2, places * np.log(image.size) / (1 - match.misfit + 1e-9)
-        )
+        # It is worth more if nothing else is left unmatched, within the overlap or beyond it.
+        whole = Match(affine, products.sum() / np.sqrt(self.energy * np.vdot(image, image) + 1e-30))
+        sparse = places * np.log(image.size) * -np.log(whole.misfit) / (1 - whole.misfit + 1e-9)
+        dense = samples * share / 2 * -np.log(match.misfit)
         prior = float(expected.log_density(*affine[:, 2]))
-        return replace(match, evidence=prior - explained * np.log(match.misfit))
+        return replace(match, evidence=prior + float(min(sparse, dense)))
 
 
 @lru_cache(4)
