@@ -100,7 +100,7 @@ def test_outliers_are_rejected_and_listed(scene, kind):
     assert stack.psnr(result) > stack.psnr(stack.run()) - 0.7
     listed = np.zeros(added.shape, bool)
     listed[tuple(result.rejected.T)] = True
-    if (kind, scene) == ("passer-by", stars):  # it outshines them, so its frames match nothing
+    if (kind, scene) == ("passer-by", stars):  # the noise fit takes it for noise in its frames
         assert result.used.tolist() == [True] * 10 + [False] * 2
     else:
         assert result.used.all()
