@@ -169,6 +169,8 @@ class Likelihood:
         slack = IMAGE_SLACK * self.contrast
         found = scores_of(residuals, self.patch, self.parameters, self.unmodelled, slack)
         self._discount(found.scores, self._has_majority)
+        if not self.parameters.noise.has_outliers:
+            return self._weights(found, lambda: 1.0)
         precision = found.precision
         return self._weights(
             found, lambda: _misfit(residuals[some] ** 2 * precision[some], self._seen)

@@ -57,8 +57,6 @@ class Bins:
         merged = Parameters.plain(
             np.arange(len(psfs)), frames.factor, frames.fill_factor, psfs, motion
         )
-        # The places within a bin blur its mean.
-        scatter = np.var(shifts - motion.shifts[bins]) if frames.is_shifted else 1 / (12 * side**2)
         fewer = np.sqrt(len(psfs) / count)
         noise = replace(
             frames.noise,
@@ -71,7 +69,7 @@ class Bins:
         )
         merged = replace(
             merged,
-            extra_blur=means(frames.extra_blur[owners]) + scatter * np.array([1, 1, 0]),
+            extra_blur=means(frames.extra_blur[owners]),
             noise=noise,
             alpha=frames.alpha,
         )
@@ -103,15 +101,11 @@ class Merger:
         camera = Camera(
             patch.grid, merged.optics, merged.motion.shifts, merged.gains, patch.pad, patch.shape
         )
-        predicted, noise = camera.forward(self.draft.spectrum), merged.noise
         sums, weights = self.sums.swapaxes(0, 1)
-        law = noise.floor + noise.slope * np.maximum(predicted - noise.dark, 0)
-        with np.errstate(divide="ignore", invalid="ignore"):  # NaN masks a cell without pixels
-            values, variance = (
-                predicted + sums / weights,
-                law / (weights * per_frame(noise.variances)),
-            )
-        return Frames(values, variance=variance, corner=tuple(patch.regions.corners[0]))
+        values = camera.forward(self.draft.spectrum) + sums / (weights + 1e-30)
+        # As a flat, each cell's weight scales the noise law. A stated variance would replace it.
+        flat = np.sqrt(weights * per_frame(merged.noise.variances))
+        return Frames(values * flat, flat=flat, corner=tuple(patch.regions.corners[0]))
 
 
 @kernel

@@ -18,7 +18,7 @@ from scipy import fft, ndimage
 from napari_srhyper.data.filters import high_pass, robust_sigma
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.sensor import SensorPattern
-from napari_srhyper.infer.pattern_evidence import SensorSums
+from napari_srhyper.infer.pattern_evidence import EXPLAINED, SensorSums
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import lattice
 from napari_srhyper.model.parameters import Parameters
@@ -32,6 +32,8 @@ WIDE = 2.0
 WINDOW = 7
 #: Chance seldom gives such a box more than this many times its control's power.
 CHANCE = 3.0
+#: The Gaussian within which residuals are compared with the noise, in input pixels.
+TRUST_WINDOW = 3.0
 #: The sensor's zero is sought this far below the darkest scene, in units of the frames' spread.
 DEPTHS = np.geomspace(0.03, 30, 13)
 #: The chi-square that gains must add to offsets.
@@ -65,20 +67,35 @@ class Pattern:
 
     def refitted(self, sums: SensorSums, parameters: Parameters, with_gains: bool) -> "Pattern":
         """`sums` are of the frames without this pattern."""
-        pull, real, imaginary, weight, first, second, moment, majority, count, total = sums.table
+        pull, real, imaginary, weight, first, second, moment, energy, seen, count, total = (
+            sums.table
+        )
+        trust = _trust(pull**2 / (weight + 1e-30), energy, seen)
+        pull, real, imaginary = trust * sums.table[:3]
         usual = float(np.percentile(weight[::3, ::3], 90)) + 1e-30
         shares = _information(parameters, Grid(weight.shape, 1))
         newton, flat = (1 / (usual * (shares + DAMPING))).astype(np.float32), 1 + self.gains
         # A pixel that is an outlier in most frames has no weight left to say so.
-        step = _filtered(pull, newton) + (majority > 0) * total / np.maximum(count, 1)
+        step = _filtered(pull, newton) + (2 * count > seen) * total / np.maximum(count, 1)
         controls = [flat * _filtered(a, newton * np.sqrt(shares)) for a in (real, imaginary)]
         fine, smooth = _shrunk(self.offsets + flat * step, controls)
         brightness, gains = first / (weight + 1e-30), self.gains
         if with_gains:
             spread = np.maximum(second - brightness * first, 0) / flat**2
-            slope = (moment - brightness * pull) / flat + spread * gains
+            slope = (trust * moment - brightness * pull) / flat + spread * gains
             gains = _gains([fine, smooth], brightness, slope, spread)
         return Pattern(fine + smooth, brightness, gains)
+
+
+def _trust(explained: np.ndarray, energy: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Low where the residuals are far above the noise, and a pattern would explain little of them.
+
+    Such light moves or varies, and the step would amplify what it leaves by chance.
+    """
+    explained, excess = (
+        ndimage.gaussian_filter(a, TRUST_WINDOW) for a in (explained, energy - CHANCE * count)
+    )
+    return np.minimum(explained / np.maximum(EXPLAINED * excess, 1e-30), 1) ** 3
 
 
 def _filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ SIGMAS, SPECK_SIGMAS = 6.0, 7.0
 #: The share of the local contrast that a scene finer than the grid may leave in the residuals,
 #: once the positions are fitted and before. Its sums may have this many times their control.
 MISFIT, ROUGH_MISFIT, MISFIT_CHANCE = 0.05, 0.15, 6.0
+#: A speck explains at least this share of the residuals there. Light that moves explains little.
+EXPLAINED = 0.3
 #: Gaussian windows, in input pixels: for a speck of dust, and for the control around it.
 SPECK, AROUND = 1.2, 15
 
@@ -34,12 +36,16 @@ class SensorSums:
     """Sums over frames for each sensor pixel, as `(name, y, x)`, from the pixel `corner` on.
 
     With weights w, residuals r and the predicted scene m, they are `w r`, its control's real and
-    imaginary part, `w`, `w m`, `w m²`, `w r m`, and for outliers their number less that of the
-    other pixels, their number, and their `r`.
+    imaginary part, `w`, `w m`, `w m²`, `w r m`, `w r²`, the number of valid pixels, and for
+    outliers their number and their `r`.
     """
 
     corner: np.ndarray
     table: np.ndarray
+
+    @classmethod
+    def empty(cls, shape: tuple[int, int]) -> "SensorSums":
+        return cls(np.zeros(2, int), np.zeros((11, *shape), np.float32))
 
     @classmethod
     def of(cls, estimate: Estimate, core: tuple[slice, slice]) -> "SensorSums":
@@ -51,11 +57,11 @@ class SensorSums:
         outliers = estimate.weights.outliers[box]
         pulls, phases = weights * residuals, _phases(parameters)
         layers = [pulls, pulls * per_frame(phases.real), pulls * per_frame(phases.imag), weights]
-        layers += [weights * scene, weights * scene**2, pulls * scene]
-        layers += [2.0 * outliers - valid, outliers, outliers * residuals]
+        layers += [weights * scene, weights * scene**2, pulls * scene, pulls * residuals]
+        layers += [valid, outliers, outliers * residuals]
         frame, y, x = np.nonzero(valid)
         if not len(frame):
-            return cls(np.zeros(2, int), np.zeros((len(layers), 0, 0)))
+            return cls.empty((0, 0))
         pixels = patch.pixels(frame, y + core[0].start, x + core[1].start).T
         corner, shape = pixels.min(1), tuple(np.ptp(pixels, axis=1) + 1)
         places = np.ravel_multi_index(tuple(pixels - corner[:, None]), shape)
@@ -102,4 +108,8 @@ def shows_pattern(estimate: Estimate, is_rough: bool = False) -> bool:
             return True
     speck, *chance = (smoothed(a, SPECK) ** 2 for a in (sums, *controls))
     control = ndimage.uniform_filter(np.add(*chance), AROUND)
-    return bool((speck > doubt * SPECK_SIGMAS**2 * np.maximum(control, control.mean())).any())
+    specks = speck > doubt * SPECK_SIGMAS**2 * np.maximum(control, control.mean())
+    if not specks.any():
+        return False
+    (whole,) = patch.on_sensor(scores**2, abs(phases)[None])
+    return bool((speck > EXPLAINED * len(scores) * smoothed(whole, SPECK))[specks].any())

@@ -27,7 +27,7 @@ class Noise:
     leak: float = 0.0
     #: Like `model_error`, but what the image must allow for since it does not average out.
     shared_error: float = 0.0
-    #: False while a pattern on the sensor, which is still to be found, would pass for outliers.
+    #: False for frames that were judged already, or whose pattern would pass for outliers.
     has_outliers: bool = True
 
     def __getitem__(self, frames: np.ndarray) -> "Noise":

@@ -111,7 +111,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
 def _with_all_frames(
     fit: Fit, start: Parameters, task: Task
 ) -> tuple[Parameters, list[Parameters], dict[int, str]]:
-    """If only a few frames were fitted: the sound frames' parameters, the bad ones', and why those are bad."""
+    """From a few frames' fit: all sound frames' parameters, the bad ones', and why they are bad."""
     drafted = fit.estimate.parameters
     if drafted.has_flow:
         task = task.without("shifts", "rotation")

@@ -86,7 +86,7 @@ def _local_pattern(
 
 def _sums(frames: Frames, parameters: Parameters) -> SensorSums:
     tiles = tiles_of(*output_extent(parameters.motion, "union"), parameters)
-    total, adding = SensorSums(np.zeros(2, int), np.zeros((10, *frames.shape), np.float32)), Lock()
+    total, adding = SensorSums.empty(frames.shape), Lock()
 
     def work(some: slice) -> None:
         for tile in tiles[some]:

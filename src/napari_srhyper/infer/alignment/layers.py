@@ -4,6 +4,7 @@ Frames are first aligned as they are. If that leaves a second layer behind, they
 without what the camera may have added, and the account that leaves less is taken.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,11 @@ from napari_srhyper.data.filters import binned, spaced
 from napari_srhyper.infer.alignment.features import local_energy
 from napari_srhyper.infer.alignment.matching import BEYOND_CHANCE, Template
 from napari_srhyper.infer.alignment.sample import Sample
-from napari_srhyper.infer.alignment.sensor import fixed_pattern, without_interference
+from napari_srhyper.infer.alignment.sensor import (
+    fixed_pattern,
+    without_interference,
+    without_stripes,
+)
 from napari_srhyper.infer.alignment.views import Views
 from napari_srhyper.infer.alignment.warps import warped
 
@@ -96,13 +101,21 @@ def _leaves_less(cleaned: Sample, plain: Sample, is_patterned: bool) -> bool:
         return False
     bands = np.array([plain.views[k].band for k in kept])
     residuals = (fixed_pattern(bands, s.affines(kept), s.pattern)[1] for s in (cleaned, plain))
-    costs = np.zeros(2)
-    for pair in zip(*residuals, strict=True):  # stacked, so that they share one floor
-        energy, floor = local_energy(np.vstack([without_interference(r) for r in pair]))
-        votes = np.log1p(energy / floor) if is_patterned else energy / (energy + floor)
-        costs += votes.reshape(2, -1).sum(1)
-    # Frames that move let the pattern absorb one more frame's worth of the noise.
-    return bool(costs[0] / (len(kept) - 2) < (1 - CLEARLY) * costs[1] / (len(kept) - 1))
+    pairs = list(zip(*residuals, strict=True))
+
+    def cost_ratio(forgiven: Callable[[np.ndarray], np.ndarray]) -> float:
+        costs = np.zeros(2)
+        for pair in pairs:  # stacked, so that they share one floor
+            energy, floor = local_energy(np.vstack([forgiven(r) for r in pair]))
+            votes = np.log1p(energy / floor) if is_patterned else energy / (energy + floor)
+            costs += votes.reshape(2, -1).sum(1)
+        # Frames that move let the pattern absorb one more frame's worth of the noise.
+        return costs[0] / (len(kept) - 2) / (costs[1] / (len(kept) - 1))
+
+    # A lattice of beads has the spikes of interference, but too many of them to align by chance.
+    return cost_ratio(without_interference) < 1 - CLEARLY and not (
+        _is_broadband(plain) and cost_ratio(without_stripes) > 1
+    )
 
 
 def _extent(sample: Sample) -> float:

@@ -16,11 +16,16 @@ ALTERNATIONS = 4
 TAPER = 8
 
 
-def without_interference(band: np.ndarray) -> np.ndarray:
-    """Without offsets of rows and columns, and without the spikes that fringes put in spectra."""
+def without_stripes(band: np.ndarray) -> np.ndarray:
+    """Without offsets of rows and columns."""
     for axis in (0, 1):
         band = band - np.median(band, axis, keepdims=True)
-    spectrum = fft.rfft2(band * _taper(band.shape))
+    return band
+
+
+def without_interference(band: np.ndarray) -> np.ndarray:
+    """Without stripes, and without the spikes that fringes put in spectra."""
+    spectrum = fft.rfft2(without_stripes(band) * _taper(band.shape))
     amplitudes = abs(spectrum).ravel()
     limits = np.empty_like(amplitudes)
     for ring in _rings(band.shape):
