@@ -100,11 +100,8 @@ def test_outliers_are_rejected_and_listed(scene, kind):
     assert stack.psnr(result) > stack.psnr(stack.run()) - 0.7
     listed = np.zeros(added.shape, bool)
     listed[tuple(result.rejected.T)] = True
-    if (kind, scene) == ("passer-by", stars):  # the noise fit takes it for noise in its frames
-        assert result.used.tolist() == [True] * 10 + [False] * 2
-    else:
-        assert result.used.all()
-        assert listed[abs(added) > 0.3].mean() > 0.9
+    assert result.used.all()
+    assert listed[abs(added) > 0.3].mean() > 0.9
     assert listed[abs(added) < 1e-3].mean() < 0.002
     assert not len(stack.run(frames, shifts=stack.shifts, outliers=False).rejected)
 

@@ -36,7 +36,7 @@ def blank_pixels(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndar
         return None
     raw = replace(frames, dark=None, flat=None)
     crop = raw.read(indices[chosen], np.zeros((len(chosen), 2), int), frames.shape)
-    values, valid = crop.values, crop.valid.all(0)
+    values, valid = crop.values, np.logical_and.reduce(crop.valid)
     if not valid.any():
         return None
     low, high = values.min(0), values.max(0)
@@ -69,8 +69,6 @@ def _contradicted(
     if np.count_nonzero(contradicted > MOST * asked) < SMALLEST_PATCH:
         return np.zeros_like(steady)
     patches, count = ndimage.label(steady, np.ones((3, 3)))
-    asked, contradicted = (
-        np.bincount(patches.take(places), a, count + 1) for a in (asked, contradicted)
-    )
-    is_blank = (contradicted > MOST * asked) & (np.bincount(patches.ravel()) >= SMALLEST_PATCH)
+    votes = np.bincount(patches.take(places), contradicted - MOST * asked, count + 1)
+    is_blank = (votes > 0) & (np.bincount(patches.ravel()) >= SMALLEST_PATCH)
     return is_blank[patches]

@@ -1,5 +1,6 @@
 """The user's frames, read piece by piece, corrected for dark and flat, and scaled."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -118,34 +119,46 @@ class Frames:
 
     def read(self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]) -> Crop:
         """A window of `shape` from each of `frames`, at its own corner. It may overhang."""
+        return self.read_many(frames, corners[None], shape)[0]
+
+    def read_many(
+        self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]
+    ) -> list[Crop]:
+        """The same for `(window, frame, 2)` corners. A lazy frame is loaded only once."""
         size = (len(frames), *shape)
-        crop = Crop(
-            np.zeros(size, np.float32),
-            np.zeros(size, bool),
-            None if self.variance is None and self.flat is None else np.ones(size, np.float32),
-            None if self.saturation is None else np.zeros(size, bool),
-        )
+        crops = [
+            Crop(
+                np.zeros(size, np.float32),
+                np.zeros(size, bool),
+                None if self.variance is None and self.flat is None else np.ones(size, np.float32),
+                None if self.saturation is None else np.zeros(size, bool),
+            )
+            for _ in corners
+        ]
         starts = corners - self.corner
         lows, highs = (np.clip(edge, 0, self.shape) for edge in (starts, starts + shape))
-        batch = max(1, PIXELS_PER_LOAD // int(np.prod(highs.max(0) - lows.min(0) + 1)))
+        low, high = lows.min((0, 1)), highs.max((0, 1))
+        lows, highs, starts = lows - low, highs - low, starts - low
+        batch = max(1, PIXELS_PER_LOAD // int(np.prod(high - low + 1)))
+        boxed = self._indexed(slice(None), *map(slice, low, high))
+        is_lazy = not all(isinstance(a, np.ndarray) for a in self._arrays().values())
         for first in range(0, len(frames), batch):
             checkpoint()
-            some = slice(first, first + batch)
-            low, high = lows[some].min(0), highs[some].max(0)
-            span = slice(frames[first], frames[some][-1] + 1)
-            loaded = self._indexed(span, *map(slice, low, high))._loaded()
-            for i in range(len(frames))[some]:
-                k = frames[i] - span.start
-                piece = loaded._indexed(slice(k, k + 1), *map(slice, lows[i] - low, highs[i] - low))
+            some, loaded = frames[first : first + batch], boxed
+            if is_lazy:
+                loaded, some = (
+                    boxed._indexed(some, slice(None), slice(None))._loaded(),
+                    range(len(some)),
+                )
+            for (i, k), n in itertools.product(enumerate(some, first), range(len(crops))):
+                piece = loaded._indexed(slice(k, k + 1), *map(slice, lows[n, i], highs[n, i]))
                 if piece.data.size:
-                    where = (
-                        slice(i, i + 1),
-                        *map(slice, lows[i] - starts[i], highs[i] - starts[i]),
-                    )
-                    piece._write(crop, where)
+                    box = map(slice, lows[n, i] - starts[n, i], highs[n, i] - starts[n, i])
+                    piece._write(crops[n], (slice(i, i + 1), *box))
         if len(self.defects):
-            self._blank_defects(crop, corners)
-        return crop
+            for crop, corner in zip(crops, corners, strict=True):
+                self._blank_defects(crop, corner)
+        return crops
 
     def _write(self, crop: Crop, where: tuple[slice, ...]) -> None:
         values, valid = self.corrected()

@@ -84,10 +84,8 @@ class Patch:
             ]
         else:
             self._whole_shifts = motion.shifts.round().astype(int)
-            crops = [
-                frames.read(indices, corner - self._whole_shifts, regions.shape)
-                for corner in regions.corners
-            ]
+            corners = regions.corners[:, None] - self._whole_shifts
+            crops = frames.read_many(indices, corners, regions.shape)
         self.values, self.valid, self.variance, saturated = (
             self.joined([vars(crop)[name] for crop in crops]) for name in vars(crops[0])
         )

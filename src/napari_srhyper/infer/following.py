@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_srhyper.data.filters import MAD_TO_SIGMA
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.estimate import Estimate, residuals_of
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.likelihood import Likelihood
-from napari_srhyper.infer.noise_fit import DISTINCT, LONG_TAIL
+from napari_srhyper.infer.noise_fit import DISTINCT
 from napari_srhyper.infer.term_fit import TermFit
 from napari_srhyper.infer.terms import TERMS, Blur
 from napari_srhyper.model.compiled import in_parts
@@ -19,7 +20,9 @@ from napari_srhyper.model.parameters import PER_FRAME, Parameters
 #: A batch holds about this many pixels, in at least this many frames, so that it has a majority.
 BATCH_PIXELS, SMALLEST_BATCH = 600_000, 12
 #: Gauss-Newton steps for the terms at most, and the chi-square per pixel at which they stop.
-MOST_ROUNDS, SETTLED = 5, 0.3
+MOST_ROUNDS, SETTLED = 6, 0.05
+#: A score of this many times its frame's usual one is an outlier's.
+OUTLYING = 25.0
 #: Steps for the local motion.
 FLOW_ROUNDS = 4
 
@@ -75,6 +78,12 @@ def followed(fit: Fit, start: Parameters, task: Task) -> tuple[Parameters, dict[
     return replace(fitted, noise=replace(fitted.noise, variances=variances)), bad
 
 
+def _usual(scores: np.ndarray) -> np.ndarray:
+    """`(frame, 1, 1)`, at least 1: how many times noisier than stated most of a frame is."""
+    median = np.median(scores[:, ::3, ::3], (1, 2), keepdims=True)
+    return np.maximum(MAD_TO_SIGMA**2 * median, 1)
+
+
 def _fitted(
     fit: Fit, start: Parameters, task: Task
 ) -> tuple[Parameters, np.ndarray, dict[int, str]]:
@@ -90,8 +99,7 @@ def _fitted(
         # A frame of another level or blur would be all outliers, and could never be fitted.
         weights = estimate.weights
         scores = np.square(estimate.residuals) * weights.precision
-        usual = np.maximum(np.median(scores[:, ::3, ::3], (1, 2), keepdims=True), 1)
-        precision = weights.precision / (usual + scores / LONG_TAIL**2)
+        precision = weights.precision / (_usual(scores) + scores / OUTLYING)
         tolerant = replace(weights, precision=precision, even=precision, outliers=scores < 0)
         estimate = replace(estimate, inherited=replace(tolerant, find_misfit=lambda: 1.0))
         linear = TermFit(terms, estimate, task.given, scene_is_known=True)
@@ -105,8 +113,7 @@ def _fitted(
     weights, parameters = estimate.weights, estimate.parameters
     scores = np.square(estimate.likelihood.censored(estimate.residuals)) * weights.precision
     pixels = np.maximum(estimate.patch.valid.sum((1, 2)), 1)
-    typical = np.maximum(np.minimum(scores, LONG_TAIL).sum((1, 2)) / pixels, 1)
-    sums = np.minimum(scores, LONG_TAIL * typical[:, None, None] ** 2).sum((1, 2), float) + 1e-6
+    sums = np.minimum(scores, OUTLYING * _usual(scores)).sum((1, 2), float) + 1e-6
     rates = np.maximum(weights.outliers.sum((1, 2)) - 1, 0) / pixels
     parameters = replace(parameters, noise=replace(parameters.noise, outlier_rates=rates))
     bad: dict[int, str] = {}

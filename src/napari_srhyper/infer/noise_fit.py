@@ -38,7 +38,7 @@ DISTINCT = 3.0
 LAW_SAMPLES, LAW_ROUNDS = 150_000, 3
 #: Scores above this count only as far as all frames have them. A trail would otherwise raise its
 #: frame's variance until it passed for noise.
-LONG_TAIL = 6.0
+LONG_TAIL = 3.0
 #: Of each pixel, at least this share is taken as left over to measure the noise with.
 LEAST_SPARE = 1e-2
 

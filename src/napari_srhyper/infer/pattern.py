@@ -34,6 +34,8 @@ WINDOW = 7
 CHANCE = 3.0
 #: The Gaussian within which residuals are compared with the noise, in input pixels.
 TRUST_WINDOW = 3.0
+#: A pattern's share of a correlation is known only roughly, and must not be understated.
+CAUTION = 1.3
 #: The sensor's zero is sought this far below the darkest scene, in units of the frames' spread.
 DEPTHS = np.geomspace(0.03, 30, 13)
 #: The chi-square that gains must add to offsets.
@@ -113,7 +115,7 @@ def shared_power(parameters: Parameters, power: float, is_removed: bool, grid: G
     `power` is its variance over that of the noise in the mean of all frames.
     """
     coherence = _coherence(parameters, grid)
-    return power / (1 + is_removed * power * (1 - coherence)) * coherence / 2
+    return power / (1 + is_removed * power * (1 - coherence)) * coherence * CAUTION / 2
 
 
 def _coherence(parameters: Parameters, grid: Grid) -> np.ndarray:
@@ -144,9 +146,9 @@ def _shrunk(noisy: np.ndarray, controls: list[np.ndarray]) -> tuple[np.ndarray, 
     for axis in (1, 2):
         lines = np.median(images, axis, keepdims=True)  # which dust does not move
         images -= lines
-        parts.append(sum(_shrunk_octaves(lines, is_local=False)))
+        parts.append(np.sum(_shrunk_octaves(lines, is_local=False), 0))
     finest, *coarser = _shrunk_octaves(images, is_local=True)
-    return sum(parts) + finest, sum(coarser)
+    return sum(parts, finest), np.sum(coarser, 0)
 
 
 def _shrunk_octaves(images: np.ndarray, is_local: bool) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from napari_srhyper.data.filters import high_pass
 from napari_srhyper.data.patch import per_frame
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.terms import scene_as_seen
@@ -25,6 +26,8 @@ SIGMAS, SPECK_SIGMAS = 6.0, 7.0
 #: The share of the local contrast that a scene finer than the grid may leave in the residuals,
 #: once the positions are fitted and before. Its sums may have this many times their control.
 MISFIT, ROUGH_MISFIT, MISFIT_CHANCE = 0.05, 0.15, 6.0
+#: A sharp edge's contrast over its rms Laplacian.
+RANGE_PER_BEND = 5.0
 #: A speck explains at least this share of the residuals there. Light that moves explains little.
 EXPLAINED = 0.3
 #: Gaussian windows, in input pixels: for a speck of dust, and for the control around it.
@@ -88,8 +91,11 @@ def shows_pattern(estimate: Estimate, is_rough: bool = False) -> bool:
     """
     patch, precision = estimate.patch, estimate.weights.precision
     is_rough |= estimate.parameters.has_backgrounds and estimate.backgrounds.waves is not None
-    contrast = (ROUGH_MISFIT if is_rough else MISFIT) * estimate.likelihood.contrast
-    misfit = contrast**2 * precision.mean(0)
+    misfit = (ROUGH_MISFIT * estimate.likelihood.contrast) ** 2
+    if not is_rough:  # a smooth slope, however steep, fits the grid
+        bends = smoothed(high_pass(patch.values[0] - estimate.residuals[0]) ** 2, 1.0)
+        misfit = MISFIT**2 * np.minimum(estimate.likelihood.contrast**2, RANGE_PER_BEND**2 * bends)
+    misfit *= precision.mean(0)
     scores = estimate.likelihood.censored(estimate.residuals) + estimate.stripes
     scores *= np.sqrt(precision)
     np.clip(scores, -CLIP, CLIP, out=scores)

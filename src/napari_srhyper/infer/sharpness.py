@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from napari_srhyper.data.filters import filled, high_pass, spaced
+from napari_srhyper.data.filters import MAD_TO_SIGMA, filled, high_pass, spaced
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.model.parameters import Parameters
@@ -22,15 +22,19 @@ SHARPEST = 0.1
 def relative_blurs(frames: Frames, start: Parameters, regions: Regions) -> np.ndarray | None:
     """`(frame,)`: variances of a Gaussian blur, up to a constant; or None if they are alike.
 
-    Against the mean spectrum, the logarithm of a frame's falls by `4 pi² variance f²`.
+    Against the median spectrum, the logarithm of a frame's falls by `4 pi² variance f²`.
     """
     probe = _ring_powers(frames, start[spaced(len(start), PROBES)], regions)
-    halves = [_blurs(probe[:, i], probe[:, i].mean(0)) for i in (0, 1)]
-    if np.cov(halves)[0, 1] < max(WIDE**2, np.var(halves, axis=1).mean() / 2):
+    halves = np.array([_blurs(probe[:, i], np.median(probe[:, i], axis=0)) for i in (0, 1)])
+    # Medians, since one spoiled frame does not make a stack that lucky imaging suits.
+    shared, apart = (
+        np.median(abs(a - np.median(a))) for a in (halves.mean(0), np.subtract(*halves))
+    )
+    if MAD_TO_SIGMA * shared < WIDE or shared < apart:
         return None
     batches = np.array_split(np.arange(len(start)), -(-len(start) // BATCH))
     powers = np.concatenate([_ring_powers(frames, start[b], regions).mean(1) for b in batches])
-    return _blurs(powers, powers.mean(0))
+    return _blurs(powers, np.median(powers, axis=0))
 
 
 def _ring_powers(frames: Frames, some: Parameters, regions: Regions) -> np.ndarray:

@@ -43,7 +43,7 @@ def still_detail(estimate: Estimate) -> StillDetail:
         np.array([np.roll(frame, move, (0, 1)) for frame, move in zip(a, moves, strict=True)])
         for a in (patch.values / per_frame(parameters.gains), sound)
     )
-    inner = sound.all(0)
+    inner = np.logical_and.reduce(sound)
     for _ in range(3):
         inner = over_3x3(np.logical_and, inner)
     if not inner.any():

@@ -29,7 +29,8 @@ def vignetting(estimate: Estimate) -> SensorPattern | None:
         return None
     moves, shape = estimate.camera.displacements, estimate.parameters.motion.shape
     moves = np.moveaxis(moves, 1, -1) if patch.warped else moves[:, None, None]
-    pixels = patch.pixels(*np.indices(weights.shape, sparse=True)) - moves
+    frame, y, x = np.ix_(*map(np.arange, weights.shape))
+    pixels = patch.pixels(frame, y, x) - moves
     squares = _squared_radius(pixels[..., 0], pixels[..., 1], shape)
     totals = weights.sum(0) + 1e-30
     changes = [a - (a * weights).sum(0) / totals for a in (squares, squares**2)]

@@ -84,12 +84,13 @@ class Parameters:
             variances=np.concatenate([p.noise.variances for p in parts]),
             outlier_rates=np.concatenate([p.noise.outlier_rates for p in parts]),
         )
+        arrays: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in PER_FRAME}
         return replace(
             first,
             psfs=tuple(psf for p in parts for psf in p.psfs),
             motion=Motion(coefficients, first.motion.shape),
             noise=noise,
-            **{name: np.concatenate([getattr(p, name) for p in parts]) for name in PER_FRAME},
+            **arrays,
         )
 
     @cached_property

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.sensor import SensorPattern
-from napari_srhyper.infer.anchoring import anchored
+from napari_srhyper.infer.anchoring import anchored, without_jitter
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.following import followed
 from napari_srhyper.infer.noise_fit import with_shared_error
@@ -115,6 +115,7 @@ def _with_all_frames(
     drafted = fit.estimate.parameters
     if drafted.has_flow:
         task = task.without("shifts", "rotation")
+        start = replace(start, motion=without_jitter(start.motion, task.given.motion))
     # The fit may have moved the zero of the blurs.
     zero = np.median(
         drafted.extra_blur - start.extra_blur[np.isin(start.indices, drafted.indices)], 0

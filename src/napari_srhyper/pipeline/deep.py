@@ -1,6 +1,8 @@
 """Deep stacks: a few frames give a draft, and all others stream past it in batches."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +14,7 @@ from napari_srhyper.infer.following import against, batches
 from napari_srhyper.infer.merging import SPARE_PHASES
 from napari_srhyper.infer.sample import choose_regions
 from napari_srhyper.infer.sharpness import relative_blurs
-from napari_srhyper.model.compiled import CORES, in_parts
+from napari_srhyper.model.compiled import CORES
 from napari_srhyper.model.parameters import Parameters
 
 #: A stack is deep from this many frames on, if that is also this many for each merged frame.
@@ -64,12 +66,10 @@ def streamed(
 ) -> Iterator[T]:
     """`work(batch, positions)` for each batch of the frames against the draft, in order."""
     chunks = batches(len(parameters), draft.patch.values[0].size)
-    for first in range(0, len(chunks), CORES):
-        group, done = chunks[first : first + CORES], {}
-
-        def run(some: slice, group: list[np.ndarray] = group, done: dict[int, T] = done) -> None:
-            for chunk in group[some]:
-                done[chunk[0]] = work(against(draft, parameters[chunk]), chunk)
-
-        in_parts(run, len(group), smallest=1)
-        yield from (done[chunk[0]] for chunk in group)
+    with ThreadPoolExecutor(CORES) as pool:
+        for first in range(0, len(chunks), CORES):  # only one batch for each core is in memory
+            jobs = [
+                pool.submit(copy_context().run, lambda c: work(against(draft, parameters[c]), c), c)
+                for c in chunks[first : first + CORES]
+            ]
+            yield from (job.result() for job in jobs)

@@ -87,8 +87,8 @@ def steps(
             origin, assembly = yield from within(_solved(inputs, found, allocate), (0.95, 1))
     resolution = None
     if settings.resolution:
-        work = partial(resolution_of, inputs, found)
-        resolution = yield from run_task(work, "Measuring the resolution", 1.0)
+        measure = partial(resolution_of, inputs, found)
+        resolution = yield from run_task(measure, "Measuring the resolution", 1.0)
     return assembly.result(origin, resolution)
 
 

@@ -60,7 +60,9 @@ class Tally:
             baselines,
             [frame_pixels(estimate, tile, rejected)],
             float(abs(estimate.residuals[core][left_out[core]]).sum(dtype=float)),
-            [] if patch.flow is None else [patch.flow.field[(..., *tile.sparse)].copy()],
+            []
+            if patch.flow is None
+            else [patch.flow.field[:, :, tile.sparse[0], tile.sparse[1]].copy()],
         )
         return tally, rejected
 

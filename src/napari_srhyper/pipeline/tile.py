@@ -63,7 +63,7 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
         )
         tally, rejected = Tally.of(estimate, tile, settings.outliers, is_movie)
     else:
-        draft, estimate, tally = _streamed_tile(found, tile, settings)
+        draft, estimate, tally = _streamed_tile(found, found.draft, tile, settings)
         rejected = estimate.weights.outliers
     patch = estimate.patch
     # A movie shows the plain mean of its frames, however noisy some of them are.
@@ -105,10 +105,10 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
 
 
 def _streamed_tile(
-    found: Calibration, tile: Tile, settings: Settings
+    found: Calibration, leaders: np.ndarray, tile: Tile, settings: Settings
 ) -> tuple[Estimate, Estimate, Tally]:
     """For a deep stack: the draft, the estimate from the merged frames, and all frames' tally."""
-    few, bins = found.parameters.shared(_for_streaming, tuple(found.draft))
+    few, bins = found.parameters.shared(_for_streaming, tuple(leaders))
     scale = None if settings.method == "sar" else settings.alpha_scale
     draft = restore(Patch(found.frames, few, tile.regions), few, scale, DRAFT_ROUNDS)
     merger, total = Merger(bins, draft), None
