@@ -132,10 +132,11 @@ def test_a_pattern_never_improves_the_stated_resolution(drift):
         assert not plain.warnings[1:]
 
 
-def test_the_resolution_is_never_beyond_the_psf_and_says_when_it_is_the_grids(burst, clean):
+def test_the_resolution_is_never_beyond_the_psf_and_says_when_it_is_the_grids(burst):
     assert "limit of the output grid" in sr.reconstruct(burst.frames, 1, resolution=True).summary()
-    airy = sr.AiryPSF(fwhm=1.5)  # whose cut-off has a period of 1.46 pixels
-    assert burst.run(resolution=True, psf=airy).resolution.period > 1.45
+    soft, airy = simulate(smooth(400, 8), snr=25), sr.AiryPSF(fwhm=3)  # cut off at 2.92 pixels
+    frames = soft.frames + np.random.default_rng(0).normal(0, soft.noise, soft.frames.shape[1:])
+    assert soft.run(frames, resolution=True, psf=airy, pattern=False).resolution.period > 2.9
 
 
 def test_the_summary_says_whether_there_was_finer_detail(burst):

@@ -38,7 +38,7 @@ DISTINCT = 3.0
 LAW_SAMPLES, LAW_ROUNDS = 150_000, 3
 #: Scores above this count only as far as all frames have them. A trail would otherwise raise its
 #: frame's variance until it passed for noise.
-LONG_TAIL = 3.0
+LONG_TAIL = 6.0
 #: Of each pixel, at least this share is taken as left over to measure the noise with.
 LEAST_SPARE = 1e-2
 
@@ -100,7 +100,13 @@ def fit_noise(
         return noise
     leverage = solved.prior.leverage()
     spare = counted * np.maximum(1 - leverage, LEAST_SPARE)
-    squares = counted * np.square(residuals)
+    squares = np.square(residuals)
+    # Outliers by their neighbours count, or the noise would be cut short. But where a passer-by
+    # covers a star they are gross too, and would pass for the model's error.
+    squares[weights.outliers] = np.minimum(squares, LONG_TAIL / (weights.precision + 1e-30))[
+        weights.outliers
+    ]
+    squares *= counted
     brightness = scene_as_seen(solved, residuals)
     dark = float(np.percentile(brightness[counted > 0][::7], 2))
     above = np.maximum(brightness - dark, 0)

@@ -15,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_srhyper.data.filters import high_pass, robust_sigma
+from napari_srhyper.data.filters import filled, high_pass, robust_sigma
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.infer.pattern_evidence import EXPLAINED, SensorSums
@@ -36,6 +36,8 @@ CHANCE = 3.0
 TRUST_WINDOW = 3.0
 #: A pattern's share of a correlation is known only roughly, and must not be understated.
 CAUTION = 1.3
+#: The Gaussians between which a pattern is compared with the scene.
+LIKENESS_BAND = (1.5, 4.0)
 #: The sensor's zero is sought this far below the darkest scene, in units of the frames' spread.
 DEPTHS = np.geomspace(0.03, 30, 13)
 #: The chi-square that gains must add to offsets.
@@ -80,8 +82,8 @@ class Pattern:
         # A pixel that is an outlier in most frames has no weight left to say so.
         step = _filtered(pull, newton) + (2 * count > seen) * total / np.maximum(count, 1)
         controls = [flat * _filtered(a, newton * np.sqrt(shares)) for a in (real, imaginary)]
-        fine, smooth = _shrunk(self.offsets + flat * step, controls)
-        brightness, gains = first / (weight + 1e-30), self.gains
+        brightness, gains = filled(first / (weight + 1e-30), weight > 0), self.gains
+        fine, smooth = _shrunk(_unlike(self.offsets + flat * step, brightness), controls)
         if with_gains:
             spread = np.maximum(second - brightness * first, 0) / flat**2
             slope = (trust * moment - brightness * pull) / flat + spread * gains
@@ -98,6 +100,19 @@ def _trust(explained: np.ndarray, energy: np.ndarray, count: np.ndarray) -> np.n
         ndimage.gaussian_filter(a, TRUST_WINDOW) for a in (explained, energy - CHANCE * count)
     )
     return np.minimum(explained / np.maximum(EXPLAINED * excess, 1e-30), 1) ** 3
+
+
+def _unlike(pattern: np.ndarray, scene: np.ndarray) -> np.ndarray:
+    """Less any copy of the scene, which with smaller shifts would fit the frames nearly as well."""
+    ours, its = (
+        np.subtract(*(ndimage.gaussian_filter(a, s) for s in LIKENESS_BAND))
+        for a in (pattern, scene)
+    )
+    energy = ndimage.gaussian_filter(ours**2, TRUST_WINDOW)  # dust is in the scene too, at first
+    weighted = its / (energy + np.median(energy) + 1e-30)
+    return pattern - np.vdot(weighted, ours) / (np.vdot(weighted, its) + 1e-30) * (
+        scene - scene.mean()
+    )
 
 
 def _filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:

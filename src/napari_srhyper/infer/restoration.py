@@ -1,5 +1,7 @@
 """The image of one patch, once the parameters are fitted."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse, spatial
 
@@ -13,8 +15,9 @@ from napari_srhyper.priors.sar import with_spare_data
 ADAPTIVE_ROUNDS = 3
 #: Under the papers' prior, solves go on only while they bring new outliers to light.
 MOST_ROUNDS = 4
-#: Local motion and the image are fitted in turn this often at first, with this many solver steps.
-FLOW_ROUNDS, FLOW_STEPS = 5, 2
+#: Local motion and the image are fitted in turn, with alpha these many times too large, and with
+#: this many solver steps. A sharp image from the start would take the motion for detail.
+STIFFENINGS, FLOW_STEPS = (1000, 1000, 100, 100, 10, 1), 2
 #: Light that the frame before or after shows this share of, at this many standard deviations, is
 #: not a hit on one frame.
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
@@ -36,8 +39,12 @@ def restore(
     estimate = Estimate.start(patch, parameters)
     if parameters.has_flow:
         estimate = estimate.flowing(first_flow(patch, parameters.two_way))
-        for _ in range(FLOW_ROUNDS):
+        for times in STIFFENINGS:
+            estimate = estimate.at(parameters.shared(_stiffer, times))
             estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS))
+            # Rows that jitter can shear the scene's own rows, which only its smoothness undoes.
+            if estimate.patch.flow is not None and np.ndim(estimate.patch.flow.rows):
+                estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS))
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
         estimate = step_with_backgrounds(estimate)
@@ -50,6 +57,10 @@ def restore(
                 estimate = with_refitted_flow(estimate)
             estimate = step_with_backgrounds(estimate)
     return estimate
+
+
+def _stiffer(parameters: Parameters, times: float) -> Parameters:
+    return parameters if times == 1 else replace(parameters, alpha=times * parameters.alpha)
 
 
 def back_projected(estimate: Estimate, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,15 +8,20 @@ share of the finest detail that fails to move so is the pattern's.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage, special
 
-from napari_srhyper.data.filters import high_pass, neighbours, over_3x3, robust_sigma
+from napari_srhyper.data.filters import robust_sigma
 from napari_srhyper.data.patch import per_frame
 from napari_srhyper.infer.estimate import Estimate
 
-#: The frames' rms motion along an axis, in input pixels, up to which the first order holds.
-SMALL_MOTION = 0.35
-#: The variance of white noise after `high_pass` twice.
-WHITE_GAIN = 676 / 256
+#: In input pixels: the first order holds for frames this close to a central one. With more rms
+#: motion than the second, the residuals show a pattern anyway.
+CLOSE, SMALL_MOTION = 0.45, 0.8
+#: Motion along one axis is measured on differences of this order along the other. They leave only
+#: periods near two pixels, where a scene is weakest.
+ORDER = 12
+#: So many of those differences count as one.
+CORRELATED = 4
 #: A pattern is sure if more than this share stays still, by this many standard errors.
 STILL, SIGMAS = 0.4, 3.0
 
@@ -33,38 +38,50 @@ class StillDetail:
 
 def still_detail(estimate: Estimate) -> StillDetail:
     patch, parameters = estimate.patch, estimate.parameters
-    shifts = parameters.motion.shifts - parameters.motion.shifts.mean(0)
-    if len(shifts) < 2 or shifts.std(0).max() > SMALL_MOTION:
+    shifts = parameters.motion.shifts
+    if shifts.std(0).max() > SMALL_MOTION or min(patch.shape) < 2 * ORDER:
         return StillDetail()
-    wholes = patch.pixels(np.arange(len(shifts)), 0, 0)
-    moves = (wholes - np.median(wholes, axis=0).round()).astype(int)
+    near = abs(shifts[:, None] - shifts).max(2) < CLOSE
+    close = np.flatnonzero(near[near.sum(1).argmax()])
+    if len(close) < 2:
+        return StillDetail()
+    shifts, firsts = shifts[close] - shifts[close].mean(0), patch.pixels(close, 0, 0)
     sound = patch.valid & ~estimate.weights.outliers
-    values, sound = (
-        np.array([np.roll(frame, move, (0, 1)) for frame, move in zip(a, moves, strict=True)])
+    values, sound = (  # on the sensor
+        np.array(
+            [
+                np.roll(a[k], first - firsts[0], (0, 1))
+                for k, first in zip(close, firsts, strict=True)
+            ]
+        )
         for a in (patch.values / per_frame(parameters.gains), sound)
     )
-    inner = np.logical_and.reduce(sound)
-    for _ in range(3):
-        inner = over_3x3(np.logical_and, inner)
+    inner = ndimage.minimum_filter(np.logical_and.reduce(sound), ORDER + 1, mode="constant")
     if not inner.any():
         return StillDetail()
-    detail = high_pass(high_pass(values))
-    mean = detail.mean(0)
-    slopes = np.array([np.subtract(*neighbours(mean, axis)[::-1])[inner] / 2 for axis in (0, 1)])
-    changes = (detail - mean)[:, inner]
-    noise = robust_sigma(changes) ** 2 / (len(shifts) - 1)
-    still = robust_sigma(mean[inner]) ** 2 - noise  # of the sky, and not of its stars
-    if still < SIGMAS * noise * np.sqrt(10 / inner.sum()):
+    taps = special.comb(ORDER, np.arange(ORDER + 1)) * (-1.0) ** np.arange(ORDER + 1)
+    changes, means, expected = [], [], []
+    for axis in (0, 1):
+        detail = ndimage.convolve1d(values, taps / np.linalg.norm(taps), 2 - axis)
+        mean = detail.mean(0)
+        changes.append((detail - mean)[:, inner])
+        means.append(mean[inner])
+        expected.append(np.outer(shifts[:, axis], np.gradient(mean, axis=axis)[inner]))
+    return _judged(np.hstack(changes), np.hstack(means), np.hstack(expected))
+
+
+def _judged(changes: np.ndarray, mean: np.ndarray, expected: np.ndarray) -> StillDetail:
+    """`(frame, n)` differences from the `mean`, and what they would be if all of it moved."""
+    noise = robust_sigma(changes) ** 2 / (len(changes) - 1)
+    variance = robust_sigma(mean) ** 2 - noise  # of the sky, and not of its stars
+    if variance <= SIGMAS * noise * np.sqrt(CORRELATED * 5 / mean.size):
         return StillDetail()
     # The mean's noise is in the slopes too, and does not move.
-    expected = shifts @ slopes
-    energy = np.vdot(expected, expected) * max(1 - noise / np.mean(mean[inner] ** 2), 0) + 1e-30
+    energy = np.vdot(expected, expected) * (1 - noise / np.mean(mean**2))
+    if energy <= 0:
+        return StillDetail(0.0, variance)
     share = 1 - np.vdot(changes, expected) / energy
-    error = np.sqrt(3 * np.square((changes * expected).sum(0)).sum()) / energy
-    if not expected.any():
-        share, error = 0, 1
-    variance = float(still / WHITE_GAIN)
-
+    error = np.sqrt(CORRELATED * np.square((changes * expected).sum(0)).sum()) / energy
     if share - SIGMAS * error > STILL:
         return StillDetail(variance, variance)
     return StillDetail(0.0, variance * float(np.clip(share + SIGMAS * error, 0, 1)))

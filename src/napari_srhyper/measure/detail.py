@@ -7,13 +7,18 @@ from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.noise_fit import interior
 
 
-def is_aliased(sar: Estimate) -> bool:
-    """Whether the image has more power than noise gives it beyond the frames' sampling."""
+def is_aliased(sar: Estimate, pattern_power: float) -> bool:
+    """Whether the image has more power than noise gives it beyond the frames' sampling.
+
+    A pattern on the sensor may have added `pattern_power` times the noise.
+    """
     grid = sar.patch.grid
     beyond = np.maximum(abs(grid.fy)[:, None], grid.fx) > 0.5
     data = sar.parameters.data_spectrum(grid) * beyond
     noise = grid.mean((data / (data + sar.parameters.alpha * grid.roughness + 1e-30)) ** 2)
-    return bool(_power(sar, np.sqrt(data)) > 1.3 * noise + 0.01 / grid.factor**2)
+    return bool(
+        _power(sar, np.sqrt(data)) > 1.3 * noise * (1 + pattern_power) + 0.01 / grid.factor**2
+    )
 
 
 def hidden_detail(sar: Estimate) -> float:

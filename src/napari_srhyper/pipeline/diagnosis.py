@@ -6,7 +6,6 @@ from napari_srhyper.infer.alignment import align
 from napari_srhyper.infer.bad_frames import neighbour_covariance
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.flow_evidence import shows_local_motion
-from napari_srhyper.infer.pattern import separable_share
 from napari_srhyper.infer.term_fit import TermFit
 from napari_srhyper.infer.terms import Shifts
 from napari_srhyper.model.parameters import Parameters
@@ -20,8 +19,6 @@ NOTABLE_ERROR = 0.04
 NOTABLE_OUTLIERS, NOTABLE_PATTERN = 0.002, 0.05
 #: Given positions are contradicted from this error on, in input pixels.
 NOTABLE_OFFSET = 0.15
-#: Frames whose motion shows less than this share of a pattern lose fine detail with it.
-SEPARABLE = 0.15
 
 
 def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
@@ -43,10 +40,7 @@ def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
 def pattern_note(sensor: SelfCalibration) -> str:
     if sensor.local is None:
         return notes.VIGNETTING
-    estimate = sensor.fit.estimate
-    size = float(sensor.local.offsets.std() * estimate.patch.frames.scale)
-    is_separable = separable_share(estimate.parameters) > SEPARABLE
-    return notes.pattern(size) if is_separable else notes.inseparable_pattern(size)
+    return notes.pattern(float(sensor.local.offsets.std() * sensor.fit.estimate.patch.frames.scale))
 
 
 def _shifts_pull(estimate: Estimate) -> bool:

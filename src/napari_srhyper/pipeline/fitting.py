@@ -10,9 +10,9 @@ from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.flow_evidence import shows_local_motion, two_way_offset
+from napari_srhyper.infer.pattern import separable_share
 from napari_srhyper.infer.sample_fit import fit_enough
 from napari_srhyper.infer.sharpness import NOTABLE, from_sharpest
-from napari_srhyper.infer.still_detail import StillDetail, still_detail
 from napari_srhyper.measure.detail import is_aliased
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
@@ -44,7 +44,7 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
     sensor = self_calibrated(frames, start, task, suspects_pattern)
     fit, frames = sensor.fit, sensor.fit.estimate.patch.frames
     said = [] if sensor.pattern is None else [pattern_note(sensor)]
-    allows_pattern, task = "pattern" in task.allowed, task.without("pattern")
+    task = task.without("pattern")
     if "local_motion" in task.allowed:
         two_way = two_way_offset(fit.estimate.patch, start.indices, start.motion.shifts)
         if two_way or shows_local_motion(fit.estimate):
@@ -56,13 +56,16 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
     fit, task, rejects, reasons = _without_bad_frames(fit, start, task)
     fit = _with_zero_of_blur(fit, task, typical)
 
-    still = still_detail(fit.estimate) if sensor.local is None else StillDetail()
-    variance = still.possible if sensor.local is None else sensor.local.white_variance
+    still = sensor.still
+    variance = max(still.possible, 0 if sensor.local is None else sensor.local.white_variance)
     precision = float(fit.estimate.parameters.betas.sum())
-    if still.sure and allows_pattern:
+    pattern_left = (
+        variance * precision * (1 if sensor.local is None else 1 - separable_share(start))
+    )
+    if still.sure and sensor.local is None:
         fit = _with_shared_noise(fit, task, still.sure)
         said.append(notes.inseparable_pattern(np.sqrt(still.sure) * frames.scale))
-    aliased = is_aliased(fit.sar)
+    aliased = is_aliased(fit.sar, pattern_left)
     if aliased and not start.has_flow:
         fit = _with_likeliest_pixels(fit, task)
     if (fill := fit.estimate.parameters.fill_factor) < start.fill_factor:

@@ -9,10 +9,11 @@ from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.infer.fit import Fit, Task
-from napari_srhyper.infer.pattern import Pattern
+from napari_srhyper.infer.pattern import Pattern, separable_share
 from napari_srhyper.infer.pattern_evidence import SensorSums
 from napari_srhyper.infer.restoration import restore
 from napari_srhyper.infer.sample_fit import fit_enough
+from napari_srhyper.infer.still_detail import StillDetail, still_detail
 from napari_srhyper.infer.vignetting import vignetting
 from napari_srhyper.model.compiled import in_parts
 from napari_srhyper.model.parameters import Parameters
@@ -24,6 +25,8 @@ MOST_PASSES = 10
 NEARLY, SETTLED = 1.0, 0.15
 #: A pattern that stays below this share of the noise is left alone.
 FAINTEST = 0.2
+#: Frames whose motion shows less than this share of a pattern cannot be freed of it.
+SEPARABLE = 0.4
 #: The most Gauss-Newton steps for the vignetting.
 VIGNETTING_STEPS = 4
 
@@ -37,17 +40,23 @@ class SelfCalibration:
     local: Pattern | None = None
     #: Whether the whole sensor was searched for that part.
     is_complete: bool = False
+    #: What frames that barely move showed of a pattern, before any was removed.
+    still: StillDetail = StillDetail()  # noqa: RUF009 (it is frozen)
 
 
 def self_calibrated(
     frames: Frames, start: Parameters, task: Task, is_suspected: bool
 ) -> SelfCalibration:
     """The whole sensor is searched if the sample shows a pattern, or if one `is_suspected`."""
-    if "pattern" not in task.allowed:
-        return SelfCalibration(fit_enough(frames, start, task), is_complete=True)
+    if "pattern" not in task.allowed or separable_share(start) < SEPARABLE:
+        plain = fit_enough(frames, start, task.without("pattern"))
+        still = still_detail(plain.estimate)
+        still = still if "pattern" in task.allowed else replace(still, sure=0.0)
+        return SelfCalibration(plain, is_complete=True, still=still)
     fit = None if is_suspected else fit_enough(frames, start, task)
     task, found, local = task.without("pattern"), None, None
-    if is_complete := fit is None or fit.has_pattern:
+    still = StillDetail() if fit is None or fit.has_pattern else still_detail(fit.estimate)
+    if is_complete := fit is None or fit.has_pattern or bool(still.sure):
         local, start = _local_pattern(frames, start, replace(task, adaptive=False))
         found = None if local is None else local.in_units_of(frames)
     if fit is None or is_complete:
@@ -58,7 +67,7 @@ def self_calibrated(
         found = broad.after(found)
         start = replace(start, motion=fit.estimate.parameters.motion)
         fit = fit_enough(found.removed_from(frames), start, task)
-    return SelfCalibration(fit, found, local, is_complete)
+    return SelfCalibration(fit, found, local, is_complete, still)
 
 
 def _local_pattern(
