@@ -23,7 +23,13 @@ CORRECTION_HELP = {
     "photon_noise": "let the noise grow with brightness",
     "frame_blur": "fit blur that differs between frames",
     "rotation": "fit rotation and scale",
+    "local_motion": "follow parts of the scene that move, as in seeing, tissue or a scanner",
+    "backgrounds": "remove gradients, stripes and interference that change between frames",
+    "pattern": "remove what stays on the sensor: pixel offsets, dust, vignetting, field stops",
 }
+PATTERN_HELP = (
+    "save the sensor's pattern for later runs: cam.fits gives cam_dark.fits and cam_flat.fits"
+)
 STOP_SIGNALS = ("SIGTERM", "SIGHUP")
 PSF_HELP = (
     "none, gaussian:FWHM, airy:FWHM, moffat:FWHM[,BETA], disk:RADIUS, "
@@ -75,6 +81,7 @@ def make_parser() -> Parser:
     add("--dark", type=Path, metavar="PATH", help="an image to subtract, or a folder or cube")
     add("--flat", type=Path, metavar="PATH", help="an image to divide by, or a folder or cube")
     add("--flat-dark", type=Path, metavar="PATH", help="the dark or bias of the flats")
+    add("--save-pattern", type=Path, metavar="FILE", help=PATTERN_HELP)
 
     add = parser.add_argument_group("batch").add_argument
     add(

@@ -12,6 +12,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io.batch import Batch
 from napari_srhyper.io.batch_records import FAILED, SUMMARY
 from napari_srhyper.io.files import format_of, require_writable
+from napari_srhyper.io.pattern_files import pattern_paths, save_pattern
 from napari_srhyper.io.psf_text import parse_psf
 from napari_srhyper.io.read import Reading
 from napari_srhyper.io.read_files import is_read
@@ -23,7 +24,9 @@ from napari_srhyper.io.tables import save_table
 from napari_srhyper.io.write import check_output, write
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, T
+from napari_srhyper.stacks.found_masters import require_shared_masters
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.room import output_bytes
 from napari_srhyper.stacks.run import stack_steps
 from napari_srhyper.stacks.stack import Stack
@@ -62,7 +65,7 @@ def plan(options: Options) -> None:
 
 
 def _run_batch(options: Options) -> None:
-    if alone := sorted(options.keys() & {"table", "save_settings", "position"}):
+    if alone := sorted(options.keys() & {"table", "save_settings", "save_pattern", "position"}):
         raise InputError(
             f"--{alone[0].replace('_', '-')} is for one result. Leave it out of a batch."
         )
@@ -90,6 +93,8 @@ def _run_one(options: Options) -> None:
     settings, frame_axis, window = _completed(options, _choices(options), stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
+    if "save_pattern" in options:
+        require_shared_masters(layout)
     size = output_bytes(layout, settings)
     with scratch(output.parent, size) as allocate:
         result = _with_progress_bar(
@@ -105,10 +110,22 @@ def _run_one(options: Options) -> None:
     for note in result.notes:
         print("Warning:" if note in result.warnings else "Note:", note)
     print(f"Wrote {output}")
+    if "save_pattern" in options:
+        _save_pattern(options["save_pattern"], result)
+
+
+def _save_pattern(path: Path, result: StackResult) -> None:
+    dark, flat = pattern_paths(path)
+    if result.found("pattern"):
+        save_pattern(path, result)
+        print(f"Wrote {dark} and {flat}")
+    else:
+        print(f"Warning: No sensor pattern was found, so {dark} and {flat} were not written.")
 
 
 def _protect_files(options: Options) -> None:
     outputs = list(filter(None, map(options.get, ("output", "table", "save_settings"))))
+    outputs += pattern_paths(options["save_pattern"]) if "save_pattern" in options else ()
     extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "grid", "psf", "output_psf"))
     sources = [*options["inputs"], *filter(None, extras)]
     for number, path in enumerate(outputs):

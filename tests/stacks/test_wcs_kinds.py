@@ -132,7 +132,8 @@ def test_only_a_flux_per_pixel_is_divided_by_the_pixel_area(tmp_path, monkeypatc
     monkeypatch.setattr("napari_srhyper.stacks.pixel_areas.CHUNK_SIDE", 16)
     headers = [axes("TAN") | CD | {"BUNIT": unit}, axes("TAN-SIP") | CD | SIP | {"BUNIT": unit}]
     stack = stack_of(tmp_path, headers, burst()[:2])
-    flat = with_pixel_areas(Layout(stack, 0), stack.exposures[0].wcs, stack.exposures, 0).stack.flat
+    layout, _ = with_pixel_areas(Layout(stack, 0), stack.exposures[0].wcs, stack.exposures, 0)
+    flat = layout.stack.flat
     if unit != "Jy/pixel":
         assert flat is None
         return

@@ -73,6 +73,11 @@ class Layout:
         start = self._along(index).get(self.frame_axis, 0) * self.step
         return range(start, start + self.length)
 
+    def window_at(self, frame: int) -> int:
+        """The window whose middle is nearest to a frame."""
+        number = round((frame - (self.length - 1) / 2) / self.step)
+        return min(max(number, 0), self.window_count - 1)
+
     def key(self, index: Index) -> tuple[int | slice, ...]:
         """What to take from the stack for one 2D result."""
         frames = self.frames(index)

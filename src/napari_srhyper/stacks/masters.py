@@ -75,7 +75,7 @@ def with_dark(stack: Stack, darks: Stack) -> Stack:
     """`stack` with the master of `darks`. No array is read but theirs."""
     series, masters = _master_darks(darks, stack)
     notes = _count_note(series[0], "darks") + _time_note(darks, stack, "darks", "frames")
-    return replace(stack, dark=_for_frames(masters, stack), notes=stack.notes + notes)
+    return replace(stack, dark=_for_frames(masters, darks, stack), notes=stack.notes + notes)
 
 
 def with_flat(stack: Stack, flats: Stack | None, darks: Stack | None = None) -> Stack:
@@ -93,7 +93,7 @@ def with_flat(stack: Stack, flats: Stack | None, darks: Stack | None = None) -> 
     is_raw = darks is not None or len(series[0].indices) > 1
     levels = _levels(series, offsets) if is_raw else 1
     masters = [_combined(part, dark, levels) for part, dark in zip(series, offsets, strict=True)]
-    return replace(stack, flat=_for_frames(masters, stack), notes=stack.notes + notes)
+    return replace(stack, flat=_for_frames(masters, flats, stack), notes=stack.notes + notes)
 
 
 def _master_darks(darks: Stack, frames: Stack) -> tuple[list[_Series], list[np.ndarray]]:
@@ -113,7 +113,8 @@ def _by_detector(source: Stack, frames: Stack, kind: str) -> list[_Series]:
     if set(source.leading) == {"Q"} and source.shape == frames.shape[1:]:
         depth = 0
     try:
-        stand_in: dict[str, Any] = {kind: np.broadcast_to(0, source.shape[depth:])}
+        nothing = np.broadcast_to(0, source.shape[depth:])
+        stand_in: dict[str, Any] = {kind: _lined_up(nothing, source, frames)}
         replace(frames, **stand_in)
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from error
@@ -161,8 +162,18 @@ def _combined(series: _Series, dark: np.ndarray, levels: Any = 1) -> np.ndarray:
     return master
 
 
-def _for_frames(masters: list[np.ndarray], frames: Stack) -> Any:
+def _lined_up(master: np.ndarray, source: Stack, frames: Stack) -> np.ndarray:
+    """A master with one image for each channel, along the frames' axis of channels."""
+    if master.ndim != 3 or not source.axes.endswith("CYX") or frames.channel_axis is None:
+        return master
+    axes = frames.channel_axis, frames.y_axis, frames.y_axis + 1
+    spread = np.expand_dims(master, tuple(range(3, len(frames.axes))))
+    return np.moveaxis(spread, (0, 1, 2), axes)[(0,) * min(axes)]
+
+
+def _for_frames(masters: list[np.ndarray], source: Stack, frames: Stack) -> Any:
     """The one master, or each frame's detector's, without a copy for each frame."""
+    masters = [_lined_up(master, source, frames) for master in masters]
     if len(masters) == 1:
         return masters[0]
     missing = len(frames.shape) - 1 - masters[0].ndim

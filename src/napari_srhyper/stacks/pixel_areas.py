@@ -23,16 +23,19 @@ NODES = 17
 CHUNK_SIDE = 512
 
 
-def with_pixel_areas(layout: Layout, grid: WCS, placed: Sequence[Exposure], anchor: int) -> Layout:
+def with_pixel_areas(
+    layout: Layout, grid: WCS, placed: Sequence[Exposure], anchor: int
+) -> tuple[Layout, da.Array | None]:
     """`layout`, with a flat that turns the flux in each pixel into flux per pixel of `grid`.
 
     A flat field has already evened out the areas of pixels that count. On a chosen grid they are
     scaled as one, by the area in the middle of the frame `anchor`. `placed` has each frame's WCS.
+    The `(y, x)` areas of that frame come second, if any were applied.
     """
     stack = layout.stack
     quantity = quantity_of(stack.value_unit)
     if quantity is Quantity.INTENSITY or (quantity is Quantity.COUNTS and stack.grid is None):
-        return layout
+        return layout, None
     rows, columns = (np.linspace(-0.5, size - 0.5, NODES) for size in stack.frame_shape)
     areas = np.ones((layout.frame_count, NODES, NODES))
     of = cache(partial(_jacobian_determinant, grid=grid, rows=rows, columns=columns))
@@ -41,12 +44,13 @@ def with_pixel_areas(layout: Layout, grid: WCS, placed: Sequence[Exposure], anch
     else:
         areas[:] = of(placed[anchor].wcs)[NODES // 2, NODES // 2]
     if abs(areas - 1).max() < NEGLIGIBLE_SHARE:
-        return layout
+        return layout, None
     splines = [RectBivariateSpline(rows, columns, nodes) for nodes in areas]
     sizes, chunks = (len(areas), *stack.frame_shape), (1, CHUNK_SIDE, CHUNK_SIDE)
     frames, y, x = (da.arange(size, chunks=n) for size, n in zip(sizes, chunks, strict=True))
     meta = np.empty((0, 0, 0), np.float32)
     flat = da.blockwise(partial(_evaluated, splines), "fyx", frames, "f", y, "y", x, "x", meta=meta)
+    of_anchor = flat[anchor]
     flat = da.moveaxis(flat, 0, -1) if layout.frame_axis > stack.y_axis else flat
     flat = flat[
         tuple(
@@ -61,7 +65,7 @@ def with_pixel_areas(layout: Layout, grid: WCS, placed: Sequence[Exposure], anch
         f"Values in {stack.value_unit or 'counts'} were divided by their pixels' areas, which are "
         f"{areas.min():.4f} to {areas.max():.4f} of those of the result's grid."
     )
-    return replace(layout, stack=replace(stack, flat=flat, notes=(*stack.notes, note)))
+    return replace(layout, stack=replace(stack, flat=flat, notes=(*stack.notes, note))), of_anchor
 
 
 def _jacobian_determinant(wcs: WCS, grid: WCS, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -37,6 +37,8 @@ class StackResult:
     wcs: WCS | None = None
     #: Sentences on the run as a whole. `notes` adds those of the source and the planes.
     run_notes: tuple[str, ...] = ()
+    #: `(y, x)`: what the reference frame was divided by, beyond its flat, for its pixels' areas.
+    pixel_areas: Any = None
     #: On a chosen grid: an output pixel's height and width, in the source's unit.
     chosen_pixel: tuple[float, float] | None = None
 
@@ -62,6 +64,10 @@ class StackResult:
         others = [k for k, letter in enumerate(along) if letter not in "ZQE"]
         planes = [index for index in self.planes if not any(index[k] for k in others)]
         return max(planes, key=self._variance) if len(planes) > 1 else planes[0]
+
+    def found(self, name: str) -> bool:
+        """Whether any plane has a "pattern", or has "local_motion"."""
+        return any(getattr(plane, name) is not None for plane in self.planes.values())
 
     def _variance(self, index: Index) -> float:
         return float(np.var(np.asarray(self.planes[index].reference_frame)))

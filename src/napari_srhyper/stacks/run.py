@@ -88,7 +88,7 @@ def stack_steps(
         planes[index] = replace(planes[index], notes=(plane.notes[0], *planes[index].notes))
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
     if sky_start is not None:
-        result = sky.on_sky(result, sky_start.cells, stack)
+        result = sky.on_sky(result, sky_start, stack)
     return replace(result, run_notes=run_notes(result, list(leading) if rest else [], unmatched))
 
 

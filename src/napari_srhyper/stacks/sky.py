@@ -1,6 +1,7 @@
 """A run on the sky: its starting positions from the frames' WCS, and the WCS of its output."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from astropy.wcs import WCS
@@ -29,6 +30,8 @@ class SkyStart:
     cells: WCS | None = None
     #: On a chosen grid: the 2 x 2 map from the reference frame's pixels to the cells.
     linear: np.ndarray | None = None
+    #: See `StackResult.pixel_areas`.
+    pixel_areas: Any = None
 
     def in_cells(self, settings: Settings) -> Settings:
         """One plane's settings, whose lengths were in the reference frame's pixels."""
@@ -70,7 +73,7 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
         raise _not_choosable(
             stack, "a WCS for each position, and for each window of a movie that is not steadied"
         )
-    layout = with_pixel_areas(layout, cells, placed, anchor)
+    layout, areas = with_pixel_areas(layout, cells, placed, anchor)
     if settings.shifts is not None:
         given = _given_motion(layout, settings)
         motion = given.anchored(given[[anchor]], motion[[anchor]])
@@ -81,9 +84,9 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
     else:
         start = replace(settings, shifts=motion, refine=True)
     if not is_chosen:
-        return SkyStart(layout, start, cells)
+        return SkyStart(layout, start, cells, pixel_areas=areas)
     start = replace(start, extent=area_on(stack, settings, motion, anchor))
-    return SkyStart(layout, start, cells, motion.linear[anchor])
+    return SkyStart(layout, start, cells, motion.linear[anchor], areas)
 
 
 def _require_choosable(layout: Layout, settings: Settings, anchor: int) -> None:
@@ -111,12 +114,13 @@ def _given_motion(layout: Layout, settings: Settings) -> Motion:
     return motion
 
 
-def on_sky(result: StackResult, cells: WCS | None, source: Stack) -> StackResult:
+def on_sky(result: StackResult, start: SkyStart, source: Stack) -> StackResult:
     """`result` with its WCS, and with its `source` as given, so that a rerun starts afresh."""
-    wcs = _wcs_of(result, cells)
+    wcs = _wcs_of(result, start.cells)
     return replace(
         result,
         wcs=wcs,
+        pixel_areas=start.pixel_areas,
         chosen_pixel=None if source.grid is None else _pixel_size(wcs, source),
         layout=replace(result.layout, stack=source),
         run_notes=result.source.notes[len(source.notes) :],

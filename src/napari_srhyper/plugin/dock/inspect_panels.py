@@ -1,5 +1,6 @@
 """The "Plots" and "Layers" tabs, which inspect one 2D result of a run."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,15 @@ class LayersPanel(Form):
                 parts.REJECTED: "Rings on the outliers of the frame under the result",
             }.items()
         }
+        self._found: set[str] = set()
+        for kind, tip in {
+            parts.PATTERN: "What stays on the sensor and was removed: what it adds to an even "
+            "scene of the frames' median brightness. Pixels that hold no data are transparent.",
+            parts.LOCAL_MOTION: "Arrows on each frame, from a pixel to where its light belongs. "
+            "They are magnified by the layer's vector length.",
+        }.items():
+            is_found = partial(lambda own: own in self._found, kind)
+            self.boxes[kind] = self.add(kind.capitalize(), CheckBox(), tip, is_found)
         self._offers_baselines = False
         tips = {
             parts.MEAN: "The frames aligned and averaged, with nothing rejected or sharpened",
@@ -94,6 +104,11 @@ class LayersPanel(Form):
     def offer_baselines(self, offered: bool) -> None:
         """Show the boxes for the baseline images, which a run of several channels does not add."""
         self._offers_baselines = offered
+        self.refresh()
+
+    def offer_found(self, kinds: set[str]) -> None:
+        """Show the boxes for these of the kinds that only some runs have."""
+        self._found = kinds
         self.refresh()
 
     def show_state(self, shown: set[str], missing: set[str]) -> None:

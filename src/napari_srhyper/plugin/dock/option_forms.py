@@ -170,6 +170,9 @@ class FaultsForm(Form):
                 "photon_noise": ("Photon noise", "Allow for", "Noise that grows with brightness."),
                 "frame_blur": ("Changing blur", "Allow for", "Seeing or focus that varies."),
                 "rotation": ("Rotation and scale", "Follow", "Frames that turn or stretch."),
+                "local_motion": ("Local motion", "Follow", "Seeing, living tissue, a scanner."),
+                "backgrounds": ("Changing background", "Remove", "Gradients, stripes, ripples."),
+                "pattern": ("Sensor pattern", "Remove", "Pixel offsets, dust, vignetting, text."),
             }.items()
         }
 

@@ -8,6 +8,8 @@ from napari.components import ViewerModel
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
+from napari_srhyper.errors import InputError
+from napari_srhyper.io import pattern_files
 from napari_srhyper.io.files import WRITE_SUFFIXES
 from napari_srhyper.io.write import write
 from napari_srhyper.plugin.dock.compare_panel import ComparePanel
@@ -69,7 +71,7 @@ class ResultPanel(QWidget):
             Save=self._save_tab(),
         )
         #: The buttons that start work, of which there is one at a time.
-        self.starters = self.save, self.frames.again, self.plots.measure
+        self.starters = self.save, self.save_pattern, self.frames.again, self.plots.measure
         self.tabs.currentChanged.connect(self._stop_showing_frame)
         column(self.summary, self.warnings, self.notes, picker, self.tabs, on=self)
 
@@ -88,10 +90,17 @@ class ResultPanel(QWidget):
         self.copy = button("Copy Python call", "Put this call on the clipboard", self._copy_call)
         tip = "Put this result's settings in the fields above"
         self.reuse = button("Use these settings", tip, lambda: self.settings_wanted.emit(self.run))
-        return column(row(self.save, self.flux), self.call, row(self.copy, self.reuse), margin=5)
+        tip = "Save the sensor's pattern as two files, which replace any dark and flat in later runs"
+        save = self._status.guard(self._save_pattern)
+        self.save_pattern = button("Save the pattern as a dark and flat...", tip, save)
+        rows = row(self.save, self.flux), self.save_pattern, self.call, row(self.copy, self.reuse)
+        return column(*rows, margin=5)
 
     def show_run(self, run: Run) -> None:
         self.run = run
+        self.layers.offer_found({kind for kind in parts.FOUND if parts.has(run, kind)})
+        # A preview's pattern covers only its region.
+        self.save_pattern.setVisible(parts.has(run, parts.PATTERN) and not run.request.region)
         warnings = run.result.warnings
         routine = [note for note in run.result.notes if note not in warnings]
         for label, notes in ((self.warnings, warnings), (self.notes, routine)):
@@ -168,7 +177,22 @@ class ResultPanel(QWidget):
     def _save(self) -> None:
         assert self.run is not None
         result = self.run.result
-        is_astronomy = result.source.has_wcs or result.source.unit == "arcsec"
-        kinds = dict(reversed(SAVE_KINDS.items())) if is_astronomy else SAVE_KINDS
-        if path := file_to_save(self, "Save the reconstruction", kinds):
+        if path := self._ask_for_file("Save the reconstruction", SAVE_KINDS):
             self.save_wanted.emit(partial(write, path, result, flux=self.flux.value), path)
+
+    def _save_pattern(self) -> None:
+        assert self.run is not None
+        title = "Name the dark and flat: _dark and _flat are added"
+        if path := self._ask_for_file(title, pattern_files.SUFFIXES):
+            dark, flat = pattern_files.pattern_paths(path)
+            # The dialog has not asked about these two, which may be this run's own inputs.
+            if taken := [file for file in (dark, flat) if file.exists()]:
+                raise InputError(f"{taken[0]} exists. Choose another name.")
+            save = partial(pattern_files.save_pattern, path, self.run.result)
+            self.save_wanted.emit(save, f"{dark} and {flat.name}")
+
+    def _ask_for_file(self, title: str, kinds: dict[str, tuple[str, ...]]) -> str | None:
+        assert self.run is not None
+        source = self.run.result.source
+        is_astronomy = source.has_wcs or source.unit == "arcsec"
+        return file_to_save(self, title, dict(reversed(kinds.items())) if is_astronomy else kinds)

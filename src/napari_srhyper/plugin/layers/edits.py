@@ -19,6 +19,7 @@ from napari_srhyper.plugin.layers.geometry import (
 )
 from napari_srhyper.plugin.layers.layer_stack import files_of, stack_loader
 from napari_srhyper.plugin.layers.sources import Source
+from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import Stack
 
@@ -28,19 +29,26 @@ Edit = Callable[[Stack], Stack]
 def companion_edits(layers: dict[str, Image]) -> dict[str, Edit]:
     """Use image layers as those of "dark", "flat", "flat dark" and "variance" that are given."""
     edits: dict[str, Edit] = {}
-    load = {
-        name: stack_loader(Source((layer,))) for name, layer in layers.items() if name != "variance"
-    }
+    load = {name: _master_loader(layer) for name, layer in layers.items() if name != "variance"}
     if "dark" in load:
-        edits["dark"] = lambda stack: with_dark(stack, load["dark"]())
+        edits["dark"] = lambda stack: with_dark(stack, load["dark"](stack))
     if "flat" in load or "flat dark" in load:
         parts = load.get("flat"), load.get("flat dark")
         edits["flat"] = lambda stack: with_flat(
-            stack, *(part() if part else None for part in parts)
+            stack, *(part(stack) if part else None for part in parts)
         )
     if "variance" in layers:
         edits["variance"] = partial(replace, variance=full_resolution(layers["variance"]))
     return edits
+
+
+def _master_loader(layer: Image) -> Callable[[Stack], Stack]:
+    """One channel of a file stands for all of them, if the frames have as many."""
+    load, opened = stack_loader(Source((layer,))), layer.metadata.get(OPENED)
+    if not opened or opened.channel is None or opened.data is not layer.data:
+        return lambda frames: load()
+    whole = opened.stack
+    return lambda frames: whole if whole.channel_count == frames.channel_count else load()
 
 
 def mask_bits_edit(bits: str, source: Source) -> Edit:

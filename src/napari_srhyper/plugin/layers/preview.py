@@ -71,9 +71,8 @@ def cropped(
     key = [slice(0, size) for size in stack.shape]
     key[stack.y_axis : stack.y_axis + 2] = region.rows, region.columns
     for axis, index in enumerate(region.plane):
-        if axis == layout.frame_axis:  # the window whose middle is nearest
-            number = round((index - (layout.length - 1) / 2) / layout.step)
-            first = min(max(number, 0), layout.window_count - 1) * layout.step
+        if axis == layout.frame_axis:
+            first = layout.window_at(index) * layout.step
             key[axis] = slice(first, first + layout.length)
         elif stack.axes[axis] != "C":
             key[axis] = slice(index, index + 1)

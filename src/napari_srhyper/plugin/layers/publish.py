@@ -71,8 +71,10 @@ def show_part(run: Run, kind: str, shown: bool, viewer: ViewerModel) -> None:
     label = parts.layers_of(run, viewer)[0].metadata[PART].label
     for layer in parts.layers_of(run, viewer, kind):
         viewer.layers.remove(layer)
-    for layer in parts.make_layers(run, kind, label) if shown else ():
+    for layer in parts.make_layers(run, kind, label) if shown and parts.has(run, kind) else ():
         viewer.add_layer(layer)
+        if arrows := layer.metadata[PART].arrows:
+            arrows.follow(layer, viewer)
 
 
 def _label(run: Run, rivals: list[Run]) -> str:

@@ -10,8 +10,10 @@ from napari.layers import Image, Layer, Points
 
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.plugin.contrast import contrast_of
+from napari_srhyper.plugin.layers.flow_arrows import Arrows
 from napari_srhyper.plugin.layers.request import Origin, Run
 from napari_srhyper.plugin.metadata import PART
+from napari_srhyper.stacks.found_masters import sensor_pattern
 
 RECONSTRUCTION, MEAN, HOLD, G_SUM = "reconstruction", "aligned mean", "zero-order hold", "g-sum"
 UNCERTAINTY, COVERAGE, RESIDUALS, REJECTED = (
@@ -20,6 +22,12 @@ UNCERTAINTY, COVERAGE, RESIDUALS, REJECTED = (
     "residuals",
     "rejected pixels",
 )
+PATTERN, LOCAL_MOTION = "sensor pattern", "local motion"
+#: The kinds that only some runs have, and their names in a `Result`.
+FOUND = {PATTERN: "pattern", LOCAL_MOTION: "local_motion"}
+#: The kinds that lie on each frame, and all that are in the frames' own pixels.
+_PER_FRAME = (RESIDUALS, REJECTED, LOCAL_MOTION)
+_ON_SENSOR = (*_PER_FRAME, PATTERN)
 NAME_LETTERS = 20
 _ARRAY_OF = {RECONSTRUCTION: "image", MEAN: "aligned_mean", HOLD: "zero_order_hold", G_SUM: "g_sum"}
 
@@ -33,6 +41,8 @@ class Part:
     #: Tells this run's layers from those of other runs.
     label: str
     data: Any
+    #: What keeps a layer of local motion at the frame in view.
+    arrows: Arrows | None = None
 
 
 def part_of(layer: Layer | None) -> Part | None:
@@ -50,12 +60,18 @@ def runs_in(viewer: ViewerModel) -> list[Run]:
     return list(dict.fromkeys(part.run for part in map(part_of, viewer.layers) if part))
 
 
+def has(run: Run, kind: str) -> bool:
+    """False for a pattern or local motion that the run did not find."""
+    return kind not in FOUND or run.result.found(FOUND[kind])
+
+
 def make_layers(run: Run, kind: str, label: str) -> Iterator[Layer]:
     """The layers of one kind: one, or one for each source layer if those were channels."""
     result, origins = run.result, run.request.origins
     channel_axis, kept = run.channel_axis, _kept_axes(run, kind)
     is_channels = channel_axis is not None
-    values = _rejected(run) if kind == REJECTED else _image(run, kind)
+    if kind != LOCAL_MOTION:
+        values = _rejected(run) if kind == REJECTED else _image(run, kind)
     facts = {
         "settings": {f.name: getattr(result.settings, f.name) for f in fields(result.settings)},
         "table": result.table,
@@ -65,7 +81,11 @@ def make_layers(run: Run, kind: str, label: str) -> Iterator[Layer]:
         name = result.source.channel_names[channel] if is_channels else run.request.name
         options = _placement(run, kind, origin, kept)
         options["name"] = f"{kind}: {name[:NAME_LETTERS]}, {label}"
-        if kind == REJECTED:
+        arrows = Arrows(run, channel, kept) if kind == LOCAL_MOTION else None
+        layer: Layer
+        if arrows is not None:
+            layer = arrows.layer(**options)
+        elif kind == REJECTED:
             data = values[values[:, channel_axis] == channel] if is_channels else values
             layer = _rings(data[:, kept], options)
         else:
@@ -77,7 +97,7 @@ def make_layers(run: Run, kind: str, label: str) -> Iterator[Layer]:
             data = values[*(channel if a == channel_axis else i for a, i in enumerate(index))]
             look = _look(kind, data, origin, channel, run)
             layer = Image(data, rgb=rgb, multiscale=False, **look, **options)
-        layer.metadata = facts | {PART: Part(run, kind, label, layer.data)}
+        layer.metadata = facts | {PART: Part(run, kind, label, layer.data, arrows)}
         yield layer
 
 
@@ -96,7 +116,7 @@ def _kept_axes(run: Run, kind: str) -> list[int]:
     """
     layout = run.result.layout
     kept = [axis for axis in range(layout.stack.y_axis + 2) if axis != run.channel_axis]
-    is_spent = kind not in (RESIDUALS, REJECTED) and not layout.window
+    is_spent = kind not in _PER_FRAME and not layout.window
     return kept[1:] if is_spent and kept[0] == layout.frame_axis else kept
 
 
@@ -104,7 +124,7 @@ def _image(run: Run, kind: str) -> Any:
     """An image with all the axes of the stack."""
     result, layout = run.result, run.result.layout
     if kind != RESIDUALS:
-        image = result.array(_ARRAY_OF.get(kind, kind))
+        image = _pattern(run) if kind == PATTERN else result.array(_ARRAY_OF.get(kind, kind))
         return image if layout.window else np.expand_dims(image, layout.frame_axis)
     residuals = np.full(layout.stack.shape, np.nan, np.float32)
     is_last = layout.frame_axis > layout.stack.y_axis
@@ -112,6 +132,17 @@ def _image(run: Run, kind: str) -> Any:
         assert plane.residuals is not None
         residuals[layout.key(index)] = np.moveaxis(plane.residuals, 0, -1 if is_last else 0)
     return residuals
+
+
+def _pattern(run: Run) -> np.ndarray:
+    """What each plane's pattern adds to an even scene at its median level. NaN holds no data."""
+    result = run.result
+    added = np.zeros(result.layout.shape + result.source.frame_shape, np.float32)
+    for index, plane in result.planes.items():
+        if (pattern := sensor_pattern(result, index)) is not None:
+            level = np.nanmedian(np.asarray(plane.reference_frame))
+            added[index] = pattern.dark + (pattern.flat - 1) * level
+    return np.moveaxis(added, -3, -1) if result.axes.endswith("S") else added
 
 
 def _rejected(run: Run) -> np.ndarray:
@@ -129,17 +160,18 @@ def _placement(run: Run, kind: str, origin: Origin, kept: list[int]) -> dict[str
     result, layout = run.result, run.result.layout
     count, y = len(layout.stack.axes), layout.stack.y_axis
     step, start = np.ones(count), np.array(run.start, float)
-    if kind not in (RESIDUALS, REJECTED):
+    if kind not in _ON_SENSOR:
         fine = 1 / result.settings.factor
         step[y : y + 2] = fine
         # A g-sum sample stands for the whole input-sized box that starts at it.
         start[y : y + 2] += np.add(result.origin, 0 if kind == G_SUM else (fine - 1) / 2)
+    if kind not in _PER_FRAME:
         step[layout.frame_axis] = layout.step
         is_slab = layout.frame_axis in kept
         start[layout.frame_axis] += (layout.length - 1) / 2 if is_slab else result.first.reference
     to_stack = np.diag([*step, 1.0])
     to_stack[:-1, -1] = start
-    if result.source.grid is not None and kind not in (RESIDUALS, REJECTED):
+    if result.source.grid is not None and kind not in _ON_SENSOR:
         to_frame = np.eye(count + 1)
         to_frame[np.ix_([y, y + 1], [y, y + 1, -1])] = _cells_to_frame(result.first)
         to_stack = to_frame @ to_stack
@@ -178,6 +210,8 @@ def _look(kind: str, data: Any, origin: Origin, channel: int, run: Run) -> dict[
         return {"colormap": "viridis", "contrast_limits": (0, run.result.layout.length)}
     if kind == UNCERTAINTY:
         return {"colormap": "magma", "contrast_limits": contrast_of(data)}
+    if kind == PATTERN:
+        return {"colormap": "gray", "contrast_limits": contrast_of(data)}
     first = run.result.planes[run.result.clearest]
     reach = 4 * np.sqrt(np.median(first.noise_variance[first.used])) or 1
     return {"colormap": "gray", "contrast_limits": (-reach, reach)}
