@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
-from simulated import photo, simulate
+from simulated import binned, photo, simulate, texture
 
 
 def patterned(seed=0):
@@ -15,11 +15,13 @@ def patterned(seed=0):
     return (frames + offsets).astype(np.float32), shifts, offsets
 
 
-def warped(scene, count=12):
-    """Frames, and the `(frame, 2, y, x)` steps from each pixel to what it sees."""
-    rng, cells = np.random.default_rng(0), np.indices(scene.shape)
-    fields = ndimage.gaussian_filter(rng.normal(size=(count, *cells.shape)), (0, 0, 7, 7))
+def warped(side=48, count=12):
+    """Frames, and the `(frame, 2, y, x)` steps from each pixel to what it sees, of 0.5 pixels."""
+    rng, scene = np.random.default_rng(0), ndimage.gaussian_filter(texture(2 * side), 1.2)
+    fields = ndimage.gaussian_filter(rng.normal(size=(count, 2, *scene.shape)), (0, 0, 14, 14))
     fields -= fields.mean(0)
-    fields *= 0.5 / fields.std()
-    frames = np.array([ndimage.map_coordinates(scene, cells + f, mode="reflect") for f in fields])
-    return (frames + rng.normal(0, 1, frames.shape)).astype(np.float32), fields
+    fields /= fields.std()
+    cells = np.indices(scene.shape)
+    frames = [binned(ndimage.map_coordinates(scene, cells + f, mode="reflect"), 2) for f in fields]
+    noise = rng.normal(0, 1, (count, side, side))
+    return (frames + noise).astype(np.float32), fields[..., ::2, ::2] / 2

@@ -109,7 +109,8 @@ def test_the_command_saves_a_pair_that_repeats_its_image(capsys, ending):
     pair = f"--dark in/cam_dark{ending} --flat in/cam_flat{ending}"
     assert main(f"{run} a.fits --dark d.tif --flat f.tif {save}".split()) == 0
     assert main(f"{run} b.fits {pair} --no-pattern".split()) == 0
-    assert_allclose(sr.read("b.fits").data, sr.read("a.fits").data, atol=0.5)
+    # The runs fit the same frames from different starts, and may reject a few other pixels.
+    assert np.nanmedian(abs(sr.read("b.fits").data - sr.read("a.fits").data)) < 0.02
     later = Reading(dark=f"in/cam_dark{ending}").read("in")
     assert later.shape == frames.shape and np.isnan(later.dark[:6, :12]).all()
     assert main(f"{run} b.fits {pair} {save}".split()) == 1

@@ -7,7 +7,6 @@ import pytest
 import tifffile
 from faulty_bursts import patterned, warped
 from numpy.testing import assert_allclose
-from simulated import binned, texture
 
 import napari_srhyper as sr
 from napari_srhyper.io.settings_file import SavedSettings
@@ -60,7 +59,7 @@ def test_each_channel_s_pattern_is_shown_saved_and_used_again(
 
 
 def test_the_arrows_follow_the_slider(viewer, quick, press):
-    frames, fields = warped(binned(texture(256), 4))
+    frames, fields = warped()
     source = viewer.add_image(frames, scale=(2, 0.5, 0.5), translate=(4, 10, 20))
     assert press() == ""
     box, listeners = quick.results.layers.boxes[parts.LOCAL_MOTION], viewer.dims.events.point
@@ -73,17 +72,17 @@ def test_the_arrows_follow_the_slider(viewer, quick, press):
         places, steps = arrows_of(layer).swapaxes(0, 1)
         assert (places[:, 0] == frame).all()
         truth = fields[frame][:, *places[:, 1:].round().astype(int).T].T
-        assert np.corrcoef((truth - truth.mean(0)).ravel(), steps[:, 1:].ravel())[0, 1] > 0.6
+        assert np.corrcoef((truth - truth.mean(0)).ravel(), steps[:, 1:].ravel())[0, 1] > 0.8
     box.value = False
     assert len(listeners.callbacks) == before
 
 
-@pytest.mark.parametrize("window", [None, 8])
-def test_the_arrows_of_a_long_movie_are_those_of_one_frame(viewer, finished, window):
+@pytest.mark.parametrize("movie", [None, 8])
+def test_the_arrows_of_a_long_movie_are_those_of_one_frame(viewer, finished, movie):
     run, count = finished.results.run, 4000
-    length, shape = window or count, run.result.source.frame_shape
+    length, shape = movie or count, run.result.source.frame_shape
     data = np.broadcast_to(np.float32(0), (count, *shape))
-    layout = Layout(replace(run.result.source, data=data), 0, window)
+    layout = Layout(replace(run.result.source, data=data), 0, movie)
     flow = np.broadcast_to(np.arange(count)[:, None, None, None] / count, (count, 2, 4, 5))
     motion = sr.Motion.from_shifts(np.tile((-1.0, -2.0), (length, 1)), shape)
     plane = replace(run.result.first, motion=motion, used=np.ones(length, bool), origin=(1, 0))
