@@ -102,6 +102,8 @@ def _run_one(options: Options) -> None:
         )
         _protect_files(options)  # a file may have appeared during the run
         write(output, result, flux=flux)
+        # The pattern may be among the scratch arrays.
+        said = [_save_pattern(options["save_pattern"], result)] if "save_pattern" in options else []
     if "table" in options:
         save_table(options["table"], result)
     if "save_settings" in options:
@@ -109,18 +111,16 @@ def _run_one(options: Options) -> None:
     print(_aligned(result.table), "", *map(result.summary, result.planes), sep="\n")
     for note in result.notes:
         print("Warning:" if note in result.warnings else "Note:", note)
-    print(f"Wrote {output}")
-    if "save_pattern" in options:
-        _save_pattern(options["save_pattern"], result)
+    print(f"Wrote {output}", *said, sep="\n")
 
 
-def _save_pattern(path: Path, result: StackResult) -> None:
+def _save_pattern(path: Path, result: StackResult) -> str:
+    """Save it if there is one, and say what was done."""
     dark, flat = pattern_paths(path)
-    if result.found("pattern"):
-        save_pattern(path, result)
-        print(f"Wrote {dark} and {flat}")
-    else:
-        print(f"Warning: No sensor pattern was found, so {dark} and {flat} were not written.")
+    if not result.found("pattern"):
+        return f"Warning: No sensor pattern was found, so {dark} and {flat} were not written."
+    save_pattern(path, result)
+    return f"Wrote {dark} and {flat}"
 
 
 def _protect_files(options: Options) -> None:

@@ -15,6 +15,8 @@ from napari_srhyper.cli import main
 from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.io.pattern_files import pattern_paths, save_pattern
 from napari_srhyper.io.read import Reading
+from napari_srhyper.io import scratch
+from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.pixel_areas import with_pixel_areas
@@ -90,6 +92,16 @@ def test_a_movie_gives_the_mean_of_the_patterns_that_its_windows_found(plane):
     assert_allclose(sr.read("cam_dark.tif").data, (found[0].dark + found[2].dark) / 2, rtol=1e-6)
 
 
+def test_a_movie_that_goes_through_the_disk_saves_its_pattern(monkeypatch):
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
+    frames, _, offsets = patterned()
+    tifffile.imwrite("in.tif", frames)
+    line = "in.tif --method sar --window 8 --no-steady -o a.fits --save-pattern cam.tif"
+    assert main(line.split()) == 0
+    dark, flat = (sr.read(path).data for path in pattern_paths("cam.tif"))
+    assert np.std(dark + flat * np.median(frames) - offsets) < 0.2 * offsets.std()
+
+
 def test_a_dark_for_each_frame_is_refused(plane):
     layout = Layout(sr.Stack(burst(), "TYX", dark=burst()), 0)
     with pytest.raises(sr.InputError, match="dark differs along axis 0"):
@@ -119,7 +131,7 @@ def test_the_command_saves_a_pair_that_repeats_its_image(capsys, ending):
 
 def test_the_command_says_when_there_is_no_pattern_to_save(capsys):
     tifffile.imwrite("in.tif", burst())
-    assert main("in.tif --method sar -o a.fits --save-pattern cam.png".split()) == 1
-    assert main("in.tif --method sar -o a.fits --save-pattern cam.fits".split()) == 0
+    assert main(["in.tif", "--method", "sar", "-o", "a.fits", "--save-pattern", "cam.png"]) == 1
+    assert main(["in.tif", "--method", "sar", "-o", "a.fits", "--save-pattern", "cam.fits"]) == 0
     assert "No sensor pattern was found" in capsys.readouterr().out
     assert not list(Path().glob("cam*"))

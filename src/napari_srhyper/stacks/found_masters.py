@@ -1,5 +1,7 @@
 """A run's sensor pattern, with the dark and flat that it was given, as masters for later runs."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from napari_srhyper.data.sensor import SensorPattern
@@ -20,8 +22,8 @@ def found_masters(result: StackResult) -> list[SensorPattern]:
     masters = []
     for indices in channels.values():
         given = _given(result.layout, indices[0])
-        found = [own for index in indices if (own := sensor_pattern(result, index)) is not None]
-        masters.append(_mean(found).after(given) if found else given)
+        found = _mean(sensor_pattern(result, index) for index in indices)
+        masters.append(given if found is None else found.after(given))
     is_grey = all(_are_equal(masters[0], other) for other in masters[1:])
     return masters[:1] if is_grey else masters
 
@@ -31,10 +33,10 @@ def sensor_pattern(result: StackResult, index: Index) -> SensorPattern | None:
 
     A later run divides by those again, so they must stay out of the flat.
     """
-    pattern = result.planes[index].pattern
-    if pattern is None or result.pixel_areas is None:
-        return pattern
-    return SensorPattern(pattern.dark * np.asarray(result.pixel_areas), pattern.flat)
+    if (pattern := result.planes[index].pattern) is None:
+        return None
+    areas = np.asarray(1 if result.pixel_areas is None else result.pixel_areas)
+    return SensorPattern(np.asarray(pattern.dark) * areas, np.asarray(pattern.flat))
 
 
 def require_shared_masters(layout: Layout) -> None:
@@ -63,13 +65,16 @@ def _given(layout: Layout, index: Index) -> SensorPattern:
     return SensorPattern(master("dark", 0.0), master("flat", 1.0))
 
 
-def _mean(patterns: list[SensorPattern]) -> SensorPattern:
-    """A pixel holds data if it does in most of them."""
-    counts = sum(np.isfinite(pattern.dark).astype(int) for pattern in patterns)
-    darks = sum(np.nan_to_num(pattern.dark.astype(float)) for pattern in patterns)
-    flats = sum(pattern.flat.astype(float) for pattern in patterns)
-    dark = darks / np.where(2 * counts > len(patterns), counts, np.nan)
-    return SensorPattern(dark, np.divide(flats, len(patterns)))
+def _mean(patterns: Iterable[SensorPattern | None]) -> SensorPattern | None:
+    """Of those that were found, one at a time. A pixel holds data if it does in most of them."""
+    count, sums = 0, np.zeros((3, 1, 1))
+    for pattern in filter(None, patterns):
+        terms = np.isfinite(pattern.dark), np.nan_to_num(pattern.dark), pattern.flat
+        count, sums = count + 1, sums + np.array(terms)
+    if not count:
+        return None
+    valid, darks, flats = sums
+    return SensorPattern(darks / np.where(2 * valid > count, valid, np.nan), flats / count)
 
 
 def _are_equal(one: SensorPattern, other: SensorPattern) -> bool:

@@ -168,7 +168,7 @@ def _lined_up(master: np.ndarray, source: Stack, frames: Stack) -> np.ndarray:
         return master
     axes = frames.channel_axis, frames.y_axis, frames.y_axis + 1
     spread = np.expand_dims(master, tuple(range(3, len(frames.axes))))
-    return np.moveaxis(spread, (0, 1, 2), axes)[(0,) * min(axes)]
+    return np.moveaxis(spread, (0, 1, 2), axes).squeeze(tuple(range(min(axes))))
 
 
 def _for_frames(masters: list[np.ndarray], source: Stack, frames: Stack) -> Any:

@@ -39,6 +39,8 @@ def run_planes(
         for n, index in enumerate(indices):
             span = (n / len(indices), (n + 1) / len(indices))
             results[index] = yield from within(plan(index)(allocate=allocate), span)
+            if allocate is not None and len(indices) > 1:
+                results[index] = _with_pattern_stored(results[index], allocate)
         return results
 
     def receive(n: int, result: Result) -> None:
@@ -66,6 +68,19 @@ def _stored(result: Result, allocate: Allocate) -> Result:
     moved = {}
     for name in ("image", "g_sum", "aligned_mean", "coverage", "reference_frame", "uncertainty"):
         if (image := getattr(result, name)) is not None:
-            moved[name] = allocate(image.shape, image.dtype)
-            moved[name][...] = np.asarray(image)
-    return replace(result, **moved)
+            moved[name] = _copied(image, allocate)
+    return _with_pattern_stored(replace(result, **moved), allocate)
+
+
+def _with_pattern_stored(result: Result, allocate: Allocate) -> Result:
+    """Each window of a long movie has its own pattern, and those would fill the memory."""
+    if (pattern := result.pattern) is None:
+        return result
+    dark, flat = (_copied(array, allocate) for array in (pattern.dark, pattern.flat))
+    return replace(result, pattern=replace(pattern, dark=dark, flat=flat))
+
+
+def _copied(array: Any, allocate: Allocate) -> Any:
+    copy = allocate(array.shape, array.dtype)
+    copy[...] = np.asarray(array)
+    return copy

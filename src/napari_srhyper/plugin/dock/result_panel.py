@@ -90,7 +90,9 @@ class ResultPanel(QWidget):
         self.copy = button("Copy Python call", "Put this call on the clipboard", self._copy_call)
         tip = "Put this result's settings in the fields above"
         self.reuse = button("Use these settings", tip, lambda: self.settings_wanted.emit(self.run))
-        tip = "Save the sensor's pattern as two files, which replace any dark and flat in later runs"
+        tip = (
+            "Save the sensor's pattern as two files, which replace any dark and flat in later runs"
+        )
         save = self._status.guard(self._save_pattern)
         self.save_pattern = button("Save the pattern as a dark and flat...", tip, save)
         rows = row(self.save, self.flux), self.save_pattern, self.call, row(self.copy, self.reuse)

@@ -90,4 +90,4 @@ class Arrows:
         cells, motion = cells + np.array(plane.origin, float), plane.motion[[frame]]
         starts, ends = (motion.to_frames(at)[0] for at in (cells, cells + flow.reshape(2, -1).T))
         is_inside = ((starts >= -0.5) & (starts <= np.subtract(motion.shape, 0.5))).all(1)
-        return np.stack([starts, ends - starts], 1)[is_inside & plane.used[frame]]
+        return np.stack([starts, ends - starts], 1).compress(is_inside & plane.used[frame], 0)
