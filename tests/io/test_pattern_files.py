@@ -13,10 +13,9 @@ from star_fields import burst, sky_wcs
 import napari_srhyper as sr
 from napari_srhyper.cli import main
 from napari_srhyper.data.sensor import SensorPattern
+from napari_srhyper.io import scratch
 from napari_srhyper.io.pattern_files import pattern_paths, save_pattern
 from napari_srhyper.io.read import Reading
-from napari_srhyper.io import scratch
-from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.pixel_areas import with_pixel_areas
