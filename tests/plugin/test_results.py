@@ -26,7 +26,9 @@ def test_a_run_adds_four_layers_that_carry_its_settings_and_table(viewer, finish
     assert np.array_equal(layer.data, expected.image)
     assert layer.metadata["settings"]["method"] == "sar"
     assert layer.metadata["table"]["used"] == expected.used.tolist()
-    assert finished.results.summary.text() == "Used 7 of 8 frames at factor 2."
+    assert finished.results.summary.text() == (
+        "Used 7 of 8 frames at factor 2; they gave finer detail than the aligned mean."
+    )
     assert finished.results.frames.alpha.text() == f"alpha = {expected.alpha:.4g}"
 
 
