@@ -10,9 +10,9 @@ from napari_srhyper.infer.terms import Derivatives
 
 #: Shifts are measured in blocks of this many input pixels a side, which count as far as they could
 #: show the second shift. A scene finer than the grid fakes shifts up to the third.
-BLOCK, VISIBLE, NEGLIGIBLE = 6, 0.2, 0.05
-#: Beyond chance, this share of the blocks must move. Fewer are things that move in a still scene.
-MOVING_SHARE = 0.12
+BLOCKS, VISIBLE, NEGLIGIBLE = (6, 18), 0.2, 0.05
+#: Chance moves 5% of the blocks, and this share must. Fewer are things that move in a still scene.
+MOVING_SHARE = 0.17
 #: A two-way offset is measured on this many frames, up to this many input pixels.
 TWO_WAY_FRAMES, WIDEST_TWO_WAY = 8, 4
 #: It must stand this many standard errors above zero.
@@ -21,29 +21,32 @@ SIGMAS = 7.0
 
 def shows_local_motion(estimate: Estimate) -> bool:
     """Whether the residuals lie along the scene's slopes, block by block."""
-    if min(estimate.patch.shape) < 2 * BLOCK:
-        return False
     weights = estimate.weights.precision * ~estimate.weights.outliers
-    pulls = weights * estimate.likelihood.censored(estimate.residuals)
-    noise = binned(pulls * estimate.residuals, BLOCK)
-    moved, elsewhere, seen = 0.0, 0.0, 1e-30
-    for slope in Derivatives(estimate).slopes:
-        shifts, variances = _block_shifts(pulls, weights, slope, noise)
-        trust = 1 / (1 + variances / VISIBLE**2)
-        moved += np.vdot(trust, shifts**2 > np.maximum(4 * variances, NEGLIGIBLE**2))
+    residuals = estimate.likelihood.censored(estimate.residuals)
+    slopes, sides = Derivatives(estimate).slopes, min(estimate.patch.shape) // 2
+    return any(_blocks_move(residuals, weights, slopes, side) for side in BLOCKS if side <= sides)
+
+
+def _blocks_move(
+    residuals: np.ndarray, weights: np.ndarray, slopes: list[np.ndarray], side: int
+) -> bool:
+    pulls = weights * residuals
+    noise = (binned(pulls * residuals, side) + 1e-6) / side**2
+
+    def shifts_and_scores(slope: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        information = binned(weights * slope**2, side) + 1e-15
+        shifts = binned(pulls * slope, side) / information
+        return shifts, shifts**2 * information / noise, information / noise
+
+    moved = seen = 0.0
+    for slope in slopes:
+        shifts, scores, precisions = shifts_and_scores(slope)
+        trust = 1 / (1 + 1 / (VISIBLE**2 * precisions))
         # Noise that is correlated follows the slopes of another place just as well.
-        shifts, variances = _block_shifts(pulls, weights, np.roll(slope, BLOCK, 2), noise)
-        elsewhere += np.vdot(trust, shifts**2 > 4 * variances)
+        chance = max(np.average(shifts_and_scores(np.roll(slope, side, 2))[1], weights=trust), 1)
+        moved += np.vdot(trust, (scores > 4 * chance) & (abs(shifts) > NEGLIGIBLE))
         seen += trust.sum()
-    return bool(moved - elsewhere > max(MOVING_SHARE * seen, 3 * np.sqrt(elsewhere + 1)))
-
-
-def _block_shifts(
-    pulls: np.ndarray, weights: np.ndarray, slope: np.ndarray, noise: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each block's shift along one axis, and its variance."""
-    information = binned(weights * slope**2, BLOCK) + 1e-15
-    return binned(pulls * slope, BLOCK) / information, (noise + 1e-6) / (BLOCK**2 * information)
+    return bool(moved > MOVING_SHARE * seen + np.sqrt(seen) + 1)
 
 
 def two_way_offset(patch: Patch, indices: np.ndarray, shifts: np.ndarray) -> float:

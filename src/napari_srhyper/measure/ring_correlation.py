@@ -13,7 +13,6 @@ from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.restoration import restore
 from napari_srhyper.measure.resolution import THRESHOLD, Resolution
 from napari_srhyper.model.grid import Grid, grid_of
-from napari_srhyper.model.motion import is_undithered
 from napari_srhyper.model.parameters import Parameters
 
 RINGS_PER_CYCLE = 32
@@ -63,7 +62,7 @@ def _aligned_mean(estimate: Estimate) -> np.ndarray:
     values = filled(patch.values - per_frame(estimate.parameters.offsets), counted)
     total, cells = np.zeros_like(values[0]), np.indices(patch.shape)
     for frame, move, counts in zip(values, moves, counted, strict=True):
-        places = cells - (move if patch.warped else move[:, None, None])
+        places = cells - (move if move.ndim == 3 else move[:, None, None])
         total += ndimage.map_coordinates(frame, places, mode="nearest") * counts
     gains = np.tensordot(estimate.parameters.gains, counted, 1)
     return filled(total / (gains + 1e-30), gains > 0)
@@ -100,9 +99,9 @@ def _unaliased_limit(parameters: Parameters) -> float:
 
     Halves with the same shifts agree on their aliases too, which would pass for detail.
     """
-    if is_undithered(parameters.motion):
+    if parameters.is_undithered:
         return 0.5
-    if not parameters.motion.is_translation:
+    if not parameters.is_shifted:
         return parameters.factor / 2
     grid = grid_of((32, 32), parameters.factor)
     # Weak enough that noise, which the halves do measure, does not set this limit.

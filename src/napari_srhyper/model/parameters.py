@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
-from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.motion import Motion, is_undithered, phase_coverage
 from napari_srhyper.model.noise import Noise
 from napari_srhyper.model.optics import Optics
 from napari_srhyper.model.psf import PSF
@@ -112,6 +112,17 @@ class Parameters:
     def is_shifted(self) -> bool:
         """Whether all of a frame's pixels have the same sub-pixel phase."""
         return self.motion.is_translation and not self.has_flow
+
+    @property
+    def phase_coverage(self) -> float:
+        """See `motion.phase_coverage`. Local motion gives the frames phases at random."""
+        if self.has_flow:
+            return len(self) / (len(self) + self.factor**2 - 1)
+        return phase_coverage(self.motion, self.factor)
+
+    @property
+    def is_undithered(self) -> bool:
+        return is_undithered(self.motion) and not self.has_flow
 
     def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
         return Blocks(grid, self.optics, self.motion.shifts, any_phase)

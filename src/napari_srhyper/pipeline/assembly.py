@@ -8,7 +8,7 @@ import numpy as np
 from napari_srhyper.data.filters import repeated
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.flow import REPORT_STEP
-from napari_srhyper.model.motion import DISTINCT_PHASES, phase_coverage
+from napari_srhyper.model.motion import DISTINCT_PHASES
 from napari_srhyper.notes import Routine, warnings_among
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibration
@@ -91,7 +91,7 @@ class Assembly:
 
     def result(self, origin: tuple[int, int], resolution: Resolution | None) -> Result:
         found, frames, parameters = self.found, self.found.frames, self.found.parameters
-        coverage = phase_coverage(parameters.motion, parameters.factor)
+        coverage = parameters.phase_coverage
         defects = np.column_stack(
             [
                 parameters.indices.repeat(len(frames.defects)),

@@ -1,6 +1,7 @@
 """Plain sentences on what the frames can and cannot give."""
 
-from napari_srhyper.model.motion import is_undithered, phase_coverage
+from dataclasses import replace
+
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.notes import Routine
 
@@ -27,7 +28,7 @@ def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: b
     factor = parameters.factor
     if factor == 1:
         return []
-    if is_undithered(parameters.motion):
+    if parameters.is_undithered:
         cause = (
             "There is only one distinct frame"
             if len(parameters) == 1
@@ -38,7 +39,9 @@ def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: b
         return [WELL_SAMPLED]
     if coverage < POOR_COVERAGE:
         supported = max(
-            f for f in range(1, factor) if phase_coverage(parameters.motion, f) >= POOR_COVERAGE
+            f
+            for f in range(1, factor)
+            if replace(parameters, factor=f).phase_coverage >= POOR_COVERAGE
         )
         return [
             Routine(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.filters import neighbours, repeated
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.restoration import varying
@@ -60,9 +60,7 @@ class Tally:
             baselines,
             [frame_pixels(estimate, tile, rejected)],
             float(abs(estimate.residuals[core][left_out[core]]).sum(dtype=float)),
-            []
-            if patch.flow is None
-            else [patch.flow.field[:, :, tile.sparse[0], tile.sparse[1]].copy()],
+            [] if patch.flow is None else [_sparse_flow(patch.flow.field, tile)],
         )
         return tally, rejected
 
@@ -93,6 +91,13 @@ def in_scene_levels(patch: Patch, parameters: Parameters) -> np.ndarray:
     gains, offsets = parameters.gains, parameters.offsets
     is_level = (gains == 1).all() and not offsets.any()
     return patch.values if is_level else (patch.values - per_frame(offsets)) / per_frame(gains)
+
+
+def _sparse_flow(field: np.ndarray, tile: Tile) -> np.ndarray:
+    """Each row counts as much as its two neighbours, so that a two-way offset cancels."""
+    rows, columns = tile.sparse
+    above, below = neighbours(field[..., columns], -2)
+    return (field[..., rows, columns] / 2 + (above + below)[..., rows, :] / 4).astype(np.float32)
 
 
 def _outside(patch: Patch, parameters: Parameters, cells: np.ndarray) -> np.ndarray:
