@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io import frame_numbers
+from napari_srhyper.model.bayer import MOSAICS, NO_MOSAIC
 from napari_srhyper.pipeline.settings import CORRECTIONS, EXTENTS, MAX_FACTOR, METHODS, Settings
 
 CORRECTION_HELP = {
@@ -108,6 +109,11 @@ def make_parser() -> Parser:
     add = parser.add_argument_group("sensor and smoothness").add_argument
     add("--fill-factor", type=float, metavar="SHARE", help="the sensitive share of a pixel's area")
     add("--saturation", type=float, metavar="VALUE", help="the level at which pixels clip")
+    add(
+        "--mosaic",
+        choices=(*MOSAICS, NO_MOSAIC),
+        help="the colour filters of raw frames (default: as the file states, or recognised)",
+    )
     add("--alpha", type=float, help="fix the smoothness")
     add("--alpha-scale", type=float, metavar="TIMES", help="multiply the smoothness")
     add("--noise-variance", type=float, metavar="VALUE", help="fix the noise")

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from star_fields import burst
 
 import napari_srhyper as sr
-from napari_srhyper.stacks.bayer import MOSAICS
+from napari_srhyper.model.bayer import MOSAICS
 
 LEVELS = {"R": 900, "G": 500, "B": 100}
 

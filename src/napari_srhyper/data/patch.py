@@ -9,8 +9,10 @@ from scipy import fft
 
 from napari_srhyper.data.filters import filled
 from napari_srhyper.data.frames import Crop, Frames
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid, grid_of
+from napari_srhyper.model.mosaic_camera import MosaicCamera
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.parameters import Parameters
 
@@ -118,9 +120,18 @@ class Patch:
         moves = places.reshape(self._pixels.shape) - self.cells
         return np.ascontiguousarray(np.moveaxis(moves, -1, 1), np.float32)
 
+    @cached_property
+    def colours(self) -> Any:
+        """`(frame, y, x)`: the number of the filter over each pixel. None for grey frames."""
+        if not isinstance(self.frames, RawFrames):
+            return None
+        pixels = (self.pixels(k, slice(None), slice(None)) for k in range(len(self.values)))
+        return np.array([self.frames.colours_at(p[..., 0], p[..., 1]) for p in pixels])
+
     def camera(self, parameters: Parameters) -> Camera:
         moves = self.displacements(parameters.motion)
-        return Camera(self.grid, parameters.optics, moves, parameters.gains, self.pad, self.shape)
+        parts = self.grid, parameters.optics, moves, parameters.gains, self.pad, self.shape
+        return Camera(*parts) if self.colours is None else MosaicCamera(self.colours, *parts)
 
     def padded(self, cells: np.ndarray) -> np.ndarray:
         """`(y, x)` values of the cells, on the whole grid with zeros around them."""
@@ -137,8 +148,16 @@ class Patch:
     def mean(self, parameters: Parameters, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The frames' weighted mean in the scene's levels, and its precision, on the padded cells.
 
-        The mean is continued smoothly into gaps and the pad, where the precision is zero.
+        The mean is continued smoothly into gaps and the pad, where the precision is zero. Raw
+        colour frames have a mean for each colour, and one precision.
         """
+        if self.colours is None:
+            return self._mean(parameters, weights)
+        each = (self._mean(parameters, weights * (self.colours == c)) for c in range(3))
+        means, totals = zip(*each, strict=True)
+        return np.array(means), np.sum(totals, axis=0)
+
+    def _mean(self, parameters: Parameters, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gains, offsets = (a.astype(np.float32) for a in (parameters.gains, parameters.offsets))
         sums = np.tensordot(gains, weights * self.values, 1)
         totals, levels = np.tensordot([gains * gains, gains * offsets], weights, 1)

@@ -14,6 +14,7 @@ from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.adaptive import AdaptivePrior
+from napari_srhyper.priors.colour import ColourAdaptivePrior, ColourSarPrior
 from napari_srhyper.priors.prior import Prior
 from napari_srhyper.priors.sar import SarPrior
 
@@ -41,7 +42,8 @@ class Estimate:
         mean, _ = patch.mean(parameters, likelihood.first_weights.for_prior(adapts=False))
         spectrum = _interpolated(mean, patch.grid)
         residuals = residuals_of(spectrum, patch, parameters, camera)
-        return cls(likelihood, SarPrior.of(patch, parameters), camera, spectrum, residuals, False)
+        prior = (ColourSarPrior if parameters.palette else SarPrior).of(patch, parameters)
+        return cls(likelihood, prior, camera, spectrum, residuals, False)
 
     @property
     def patch(self) -> Patch:
@@ -50,6 +52,12 @@ class Estimate:
     @property
     def parameters(self) -> Parameters:
         return self.likelihood.parameters
+
+    @property
+    def grey_spectrum(self) -> np.ndarray:
+        """`spectrum`, or of a colour scene that of the component with the most detail."""
+        palette = self.parameters.palette
+        return palette.components(self.spectrum)[0] if palette else self.spectrum
 
     @cached_property
     def weights(self) -> Weights:
@@ -68,7 +76,8 @@ class Estimate:
         """From the papers' prior to the adaptive one, whose strengths are multiplied by `scale`."""
         patch, parameters = self.patch, self.parameters
         weights = self.weights.precision * ~self.weights.outliers
-        prior, spectrum = AdaptivePrior.after_sar(patch, parameters, scale, self.spectrum, weights)
+        kind = ColourAdaptivePrior if parameters.palette else AdaptivePrior
+        prior, spectrum = kind.after_sar(patch, parameters, scale, self.spectrum, weights)
         residuals = residuals_of(spectrum, patch, parameters, self.camera)
         adapted = replace(self, prior=prior, spectrum=spectrum, residuals=residuals)
         # What one smoothness misses on stars and edges is its own fault, not the frames'.
@@ -132,6 +141,6 @@ def _interpolated(cells: np.ndarray, grid: Grid) -> np.ndarray:
         for f in (grid.fy[rows, None], grid.fx[:columns])
     )
     centring = factor * down * across
-    spectrum = np.zeros((len(grid.fy), len(grid.fx)), np.complex64)
-    spectrum[rows, :columns] = fft.rfft2(cells, norm="ortho")[rows, :columns] * centring
+    spectrum = np.zeros((*cells.shape[:-2], len(grid.fy), len(grid.fx)), np.complex64)
+    spectrum[..., rows, :columns] = fft.rfft2(cells, norm="ortho")[..., rows, :columns] * centring
     return spectrum

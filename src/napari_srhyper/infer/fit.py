@@ -8,6 +8,7 @@ import numpy as np
 from napari_srhyper.data.filters import high_pass, over_3x3, robust_sigma, spaced
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
+from napari_srhyper.infer.colour_fit import fit_palette
 from napari_srhyper.infer.estimate import Estimate, step
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
@@ -104,7 +105,11 @@ def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
         residuals = solved.residuals
     photon_noise = "photon_noise" in task.allowed
     noise = fit_noise(solved, estimate.weights, residuals, cells, task.fixed, photon_noise)
-    alpha = before.alpha if adapts else task.fixed.alpha or fit_alpha(solved, cells)
+    if before.palette and not adapts:
+        palette, alpha = fit_palette(solved, cells)
+        parameters, alpha = replace(parameters, palette=palette), task.fixed.alpha or alpha
+    else:
+        alpha = before.alpha if adapts else task.fixed.alpha or fit_alpha(solved, cells)
     # With nothing left for the image to say, alpha grows for ever and changes nothing.
     alpha_matters = solved.prior.leverage().sum() * cells.sum() > 3
     changed = max(

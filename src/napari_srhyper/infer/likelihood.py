@@ -20,6 +20,7 @@ from scipy import ndimage
 from napari_srhyper.data.consensus import extremes_3x3, means_3x3, quantile_of_frames
 from napari_srhyper.data.filters import over_3x3, spaced
 from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.colour_consensus import colour_consensus
 from napari_srhyper.infer.outliers import find_outliers, gross_scores
 from napari_srhyper.infer.scores import SATURATED_ERROR, Scores, scores_of
 from napari_srhyper.model.parameters import Parameters
@@ -109,6 +110,9 @@ class Likelihood:
     def consensus(self) -> tuple[np.ndarray, np.ndarray]:
         """`(y, x)`: the middle of the scene's range in 3 x 3 cells, and that range less noise."""
         some, parameters = self._witnesses, self.parameters
+        if self.patch.colours is not None:
+            few = parameters[some]
+            return colour_consensus(self.patch, some, lambda grey: Likelihood(grey, few).consensus)
         values = self.patch.values[some]
         values -= per_frame(parameters.offsets[some])
         values /= per_frame(parameters.gains[some])

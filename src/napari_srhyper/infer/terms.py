@@ -14,6 +14,7 @@ from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.model.motion import Motion, terms
 from napari_srhyper.model.optics import SHARPEST
 from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.model.stencils import smoothed
 from napari_srhyper.priors.sar import sar_leverage
 
 #: A frame with a smaller gain shows nothing of the scene.
@@ -153,6 +154,7 @@ class Blur(Term):
         # The resolved frequencies are a disc whose area is the summed leverage. The mean of
         # `2 pi² fy²` is pi times that area at its rim, where frames differ, and half within it.
         area = leverage.sum(0)
+        area = smoothed(area, 1.0) if parameters.palette else area  # over the mosaic
         within = parameters.betas / parameters.betas.sum() * np.vdot(area, area)
         return np.outer(-np.pi * (np.tensordot(leverage, area) - within / 2), (1, 1, 0))
 

@@ -13,7 +13,7 @@ from astropy.wcs.utils import proj_plane_pixel_scales
 from napari_srhyper.io.fits_time import TIME_CARDS, exposure_times
 from napari_srhyper.io.join import FILTER_CARDS
 from napari_srhyper.io.units import tidy_unit
-from napari_srhyper.stacks.bayer import MOSAICS, mosaic_from
+from napari_srhyper.model.bayer import MOSAICS, mosaic_from
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, NO_UNIT
 
 #: Keywords that stay true of the output. Gain, read noise and the like describe sensor pixels.

@@ -40,5 +40,5 @@ def hidden_detail(sar: Estimate) -> float:
 def _power(sar: Estimate, response: np.ndarray) -> float:
     """The mean square of the image through a filter."""
     patch, cells = sar.patch, interior(sar.patch)
-    image = patch.inside(patch.grid.image(sar.spectrum, response))
+    image = patch.inside(patch.grid.image(sar.grey_spectrum, response))
     return float(np.vdot(binned(image**2, patch.grid.factor), cells) / (cells.sum() + 1e-30))

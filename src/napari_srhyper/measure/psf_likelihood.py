@@ -8,6 +8,7 @@ from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.noise_fit import interior
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.psf import PSF, GaussianPSF
+from napari_srhyper.priors.colour_leverage import of_components
 
 #: In input pixels. Beyond these a blur cannot be told from a smooth scene.
 WIDTHS = (0.15, 0.4, 0.6, 0.8, 1.0, 1.2, 1.45)
@@ -48,7 +49,9 @@ def _slope(fit: Estimate) -> tuple[float, float]:
     change = fit.camera.forward(fit.spectrum * sensitivity(grid).astype(np.float32))
     fits_better = np.einsum("kyx,kyx,yx->", change, fit.diagonal * fit.residuals, cells)
     small = grid_of((24, 24), grid.factor)  # traces per pixel hardly depend on the grid's size
-    prior = parameters.alpha * small.laplacian**2
-    resolved = 1 - prior * parameters.blocks(small).posterior(prior, parameters.betas).variances()
+    resolved = np.zeros_like(small.laplacian)
+    for own in parameters.shared(of_components) if parameters.palette else [parameters]:
+        prior = own.alpha * small.laplacian**2
+        resolved += 1 - prior * own.blocks(small).posterior(prior, own.betas).variances()
     log_determinant = small.mean(resolved * sensitivity(small)) * cells.sum() * grid.factor**2
     return float(fits_better - log_determinant), float(small.mean(resolved)) * grid.factor**2

@@ -13,6 +13,7 @@ from napari_srhyper.infer.restoration import restore
 from napari_srhyper.measure.resolution import THRESHOLD, Resolution
 from napari_srhyper.model.grid import Grid, grid_of
 from napari_srhyper.model.motion import is_undithered
+from napari_srhyper.model.palette import SHARES
 from napari_srhyper.model.parameters import Parameters
 
 RINGS_PER_CYCLE = 32
@@ -32,7 +33,7 @@ def measure_resolution(frames: Frames, parameters: Parameters, regions: Regions)
         half = parameters[np.arange(first, len(parameters), 2)]
         patch = Patch(frames, half, regions)
         estimate = restore(patch, half, None)
-        images.append(patch.split(patch.inside(patch.grid.image(estimate.spectrum))))
+        images.append(patch.split(patch.inside(patch.grid.image(estimate.grey_spectrum))))
         means.append(patch.split(_aligned_mean(estimate)))
     per_cycle = min(RINGS_PER_CYCLE, max(min(regions.shape) // 2, 2))
     frequencies, ours, chance = _correlation(images, parameters.factor, per_cycle)
@@ -52,6 +53,8 @@ def _aligned_mean(estimate: Estimate) -> np.ndarray:
     """The frames, interpolated onto one grid of their own pixel size and averaged."""
     patch, moves = estimate.patch, estimate.camera.displacements
     counted = patch.valid & ~estimate.weights.outliers
+    if palette := estimate.parameters.palette:  # one colour stands for the demosaiced frames
+        counted &= patch.colours == np.argmax(SHARES * palette.mixing[:, 0] ** 2)
     values = filled(patch.values - per_frame(estimate.parameters.offsets), counted)
     total, cells = np.zeros_like(values[0]), np.indices(patch.shape)
     for frame, move, counts in zip(values, moves, counted, strict=True):

@@ -13,6 +13,7 @@ from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.noise import Noise
 from napari_srhyper.model.optics import Optics
+from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.psf import PSF
 
 #: A square pixel that is turned by less than this blurs like an upright one.
@@ -43,6 +44,8 @@ class Parameters:
     noise: Noise
     #: The strength of the papers' prior.
     alpha: float = 1.0
+    #: Of a colour scene, in which alpha is the first component's.
+    palette: Palette | None = None
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod

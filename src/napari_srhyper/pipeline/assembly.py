@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.motion import phase_coverage
 from napari_srhyper.pipeline import notes
@@ -24,6 +25,7 @@ def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
     settings = inputs.settings
     fine = [n * settings.factor for n in shape]
     pixels = float(fine[0]) * fine[1] * (3.5 + settings.uncertainty + settings.draws)
+    pixels *= 4 if isinstance(inputs.frames, RawFrames) else 1  # the colours and their luminance
     pixels += settings.residuals * np.prod(inputs.frames.data.shape, dtype=float)
     require_memory(pixels * np.dtype(inputs.dtype).itemsize, fine)
 

@@ -6,18 +6,20 @@ import numpy as np
 
 from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.data.screening import find_saturation, screen
-from napari_srhyper.infer.alignment import align
 from napari_srhyper.infer.anchoring import anchored
+from napari_srhyper.infer.any_sensor import align, sensor_defects
 from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
-from napari_srhyper.infer.defects import sensor_defects
+from napari_srhyper.infer.colour_balance import in_balance
 from napari_srhyper.infer.fit import Fit, Task, fit_sample
 from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.infer.noise_fit import with_shared_error
 from napari_srhyper.infer.sample import choose_regions
 from napari_srhyper.measure.detail import hidden_detail, is_aliased
 from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.diagnosis import has_local_motion, misfit_notes
@@ -66,6 +68,8 @@ def calibrate(inputs: Inputs) -> Calibration:
     motion = inputs.motion or Motion.from_shifts(np.zeros((len(frames), 2)), frames.shape)
     psfs = tuple(inputs.psfs[k] for k in indices)
     given = Parameters.plain(indices, settings.factor, settings.fill_factor, psfs, motion[indices])
+    if isinstance(frames, RawFrames):
+        given = replace(given, palette=Palette.usual())
     start, said = given, []
     allowed = {name for name in CORRECTIONS if getattr(settings, name)}
     if frames.variance is None and inputs.given.variances is not None:
@@ -88,7 +92,7 @@ def calibrate(inputs: Inputs) -> Calibration:
     # One smoothness misplaces frames of bright points, so shifts are always judged adaptively.
     task = Task(given, fixed, allowed, settings.method == "adaptive" or "shifts" in allowed)
     fit, rejects, reasons = _fit_sound_frames(frames, start, task)
-    left_out |= reasons
+    frames, left_out = fit.estimate.patch.frames, left_out | reasons
     task = task[np.flatnonzero(np.isin(start.indices, fit.estimate.parameters.indices))]
     aliased = is_aliased(fit.sar)
     fill = likeliest_fill_factor(fit, task) if aliased else settings.fill_factor
@@ -144,7 +148,7 @@ def _fit_sound_frames(
     rejects: list[Parameters] = []
     reasons: dict[int, str] = {}
     while True:
-        fit = _fit_enough(frames, start, task)
+        fit = in_balance(_fit_enough(frames, start, task), task)
         bad = bad_frames(fit) if "bad_frames" in task.allowed else {}
         if not bad or 2 * (len(reasons) + len(bad)) >= len(reasons) + len(start):
             return fit, rejects, reasons

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_srhyper.data.filters import binned
-from napari_srhyper.infer.alignment import align
+from napari_srhyper.infer.any_sensor import align
 from napari_srhyper.infer.bad_frames import neighbour_covariance
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.term_fit import TermFit

@@ -8,6 +8,7 @@ import numpy as np
 from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.errors import InputError
+from napari_srhyper.infer.colour_views import without_colour
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Task, fit_sample
 from napari_srhyper.infer.sample import choose_regions
@@ -58,7 +59,8 @@ def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
         : max(len(parameters) // 2, STAR_FRAMES)
     ]
     some = parameters[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
-    return measure_psf(Patch(found.frames, some, _regions(found, STAR_CELLS)), some.fill_factor)
+    patch = Patch(found.frames, some, _regions(found, STAR_CELLS))
+    return measure_psf(without_colour(patch, some) if some.palette else patch, some.fill_factor)
 
 
 def _from_likelihood(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:

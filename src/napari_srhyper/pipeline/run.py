@@ -7,11 +7,15 @@ from typing import Any
 import dask
 import numpy as np
 
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.model.block_kernels import invert_blocks
 from napari_srhyper.pipeline.assembly import Allocate, Assembly, require_room
+from napari_srhyper.pipeline.colour_assembly import ColourAssembly
+from napari_srhyper.pipeline.colour_tile import restore_colours
 from napari_srhyper.pipeline.inputs import checked
 from napari_srhyper.pipeline.measurements import calibrate_with_psf, resolution_of
 from napari_srhyper.pipeline.papers_method import run_published
+from napari_srhyper.pipeline.raw_inputs import with_mosaic
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks
@@ -69,6 +73,8 @@ def steps(
     """
     known = {"mask": mask, "variance": variance, "dark": dark, "flat": flat}
     inputs = checked(frames, settings, is_movie, **known)
+    inputs = yield from run_task(partial(with_mosaic, inputs), "Looking at the frames", 0.0)
+    is_raw = isinstance(inputs.frames, RawFrames)
     if allocate is None:
         require_room(inputs, inputs.frames.shape)
     first_time = "" if invert_blocks.signatures else " (the first run also compiles the solver)"  # type: ignore[attr-defined]
@@ -84,13 +90,14 @@ def steps(
     if settings.resolution:
         work = partial(resolution_of, inputs, found)
         resolution = yield from run_task(work, "Measuring the resolution", 0.15)
-    assembly = Assembly(inputs, found, shape, allocate or np.empty)
+    assembly = (ColourAssembly if is_raw else Assembly)(inputs, found, shape, allocate or np.empty)
     tiles, tasks = tiles_of(origin, shape, parameters), []
     for tile in tiles:
         low, high = tile.regions.reach(parameters.motion)
         part = found.frames.part(low.min((0, 1)), high.max((0, 1)))
         shared = replace(found, frames=part, parameters=parameters)
-        restore = partial(restore_tile, shared, tile, settings, is_movie)
+        solve = restore_colours if is_raw else restore_tile
+        restore = partial(solve, shared, tile, settings, is_movie)
         tasks.append(dask.delayed(restore, pure=False, traverse=False)())
     yield from run_tasks(
         tasks, lambda i, part: assembly.add(tiles[i], part), "Solving for the image", (0.2, 1.0)

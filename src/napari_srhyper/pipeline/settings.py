@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.model.bayer import MOSAICS, NO_MOSAIC
 
 if TYPE_CHECKING:  # the command line reads the defaults without loading the numerics
     import numpy as np
@@ -60,6 +61,9 @@ class Settings:
         The light-sensitive share of a sensor pixel's area.
     saturation
         Values at or above it only bound the scene from below. None: found from the frames.
+    mosaic
+        The colour filters of raw frames: "RGGB", "BGGR", "GRBG" or "GBRG", or "none" for frames
+        without. None: as the stack states, or else recognised from the frames.
     alpha, noise_variance
         Fix the global smoothness, or the noise (one value, or one per frame), instead of
         estimating it. The adaptive prior only starts from alpha; `alpha_scale` acts on it.
@@ -87,6 +91,7 @@ class Settings:
     extent: str | Area = EXTENTS[0]
     fill_factor: float = 1.0
     saturation: float | None = None
+    mosaic: str | None = None
     alpha: float | None = None
     alpha_scale: float = 1.0
     noise_variance: float | Sequence[float] | None = None
@@ -116,6 +121,8 @@ class Settings:
         ):
             if isinstance(value := getattr(self, name), str):
                 _require_choice(name, value, choices)
+        if self.mosaic is not None:
+            _require_choice("mosaic", self.mosaic, (*MOSAICS, NO_MOSAIC))
         _require_positive("alpha_scale", self.alpha_scale)
         _require_positive("fill_factor", self.fill_factor, 1)
         if self.alpha is not None:

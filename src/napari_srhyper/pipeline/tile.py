@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_srhyper.data.filters import filled, over_3x3, repeated
 from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.colour_views import back_projected_colours
 from napari_srhyper.infer.estimate import Estimate, residuals_of
 from napari_srhyper.infer.restoration import back_projected, restore, varying
 from napari_srhyper.measure.aligned_mean import aligned_mean
@@ -36,7 +37,17 @@ class TileResult:
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
-    parameters, factor = found.parameters, settings.factor
+    estimate, rejected, left_out = solve_tile(found, tile, settings, is_movie)
+    image = final_image(estimate, rejected, is_movie)
+    images = as_asked(image, estimate, found, settings, seed=abs(tile.regions.corners[0]))
+    return tile_result(image, images, estimate, rejected, left_out, found, tile, settings)
+
+
+def solve_tile(
+    found: Calibration, tile: Tile, settings: Settings, is_movie: bool
+) -> tuple[Estimate, np.ndarray, np.ndarray]:
+    """The estimate, the rejected pixels, and those of them that are light which varies."""
+    parameters = found.parameters
     patch = Patch(found.frames, parameters, tile.regions)
     scale = settings.alpha_scale if settings.method == "adaptive" else None
     estimate = restore(patch, parameters, scale)
@@ -44,9 +55,20 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
     left_out = varying(estimate) if settings.outliers else rejected
     if is_movie:
         rejected, left_out = rejected & ~left_out, np.zeros_like(left_out)
-    image = _image(estimate, rejected, is_movie)
-    images = _as_asked(image, estimate, found, settings, seed=abs(tile.regions.corners[0]))
+    return estimate, rejected, left_out
 
+
+def tile_result(
+    image: np.ndarray,
+    images: dict[str, np.ndarray],
+    estimate: Estimate,
+    rejected: np.ndarray,
+    left_out: np.ndarray,
+    found: Calibration,
+    tile: Tile,
+    settings: Settings,
+) -> TileResult:
+    patch, parameters, factor = estimate.patch, found.parameters, settings.factor
     usable = patch.valid & ~rejected
     coverage = near = usable.sum(0, dtype=np.uint16)
     if not coverage[tile.source].all():
@@ -90,7 +112,7 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
     )
 
 
-def _image(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
+def final_image(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
     """The scene on the whole grid, with the light that its prior or its weights passed over."""
     image, weights = estimate.patch.grid.image(estimate.spectrum), estimate.weights
     residuals = estimate.likelihood.censored(estimate.residuals)
@@ -102,10 +124,11 @@ def _image(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarr
     shares = (
         estimate.patch.valid / per_frame(estimate.parameters.gains) if is_movie else weights.even
     )
-    return image + back_projected(estimate, residuals, shares * ~rejected)
+    project = back_projected_colours if estimate.parameters.palette else back_projected
+    return image + project(estimate, residuals, shares * ~rejected)
 
 
-def _as_asked(
+def as_asked(
     image: np.ndarray, estimate: Estimate, found: Calibration, settings: Settings, seed: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The image through the output PSF, with its errors if they are wanted."""

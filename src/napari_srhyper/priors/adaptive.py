@@ -5,7 +5,7 @@ refit updates the strengths as MacKay's step does alpha, degrees of freedom over
 within small windows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -55,7 +55,8 @@ class AdaptivePrior:
     level: np.ndarray
     #: The data's weight at each pixel, relative to a typical one that all frames saw.
     density: np.ndarray
-    stretch: Stretch
+    #: None for a component of a colour scene, whose colours are stretched before they are mixed.
+    stretch: Stretch | None
     #: Where there are data.
     seen: Any = None
     #: `(direction, y, x)` strengths on the stretched scale, its slope, and the image on it.
@@ -74,14 +75,28 @@ class AdaptivePrior:
         weights: np.ndarray,
     ) -> tuple["AdaptivePrior", np.ndarray]:
         """The prior and the spectrum to start from, given those under one global smoothness."""
-        grid, (mean, precision) = patch.grid, patch.mean(parameters, weights)
+        mean, precision = patch.mean(parameters, weights)
+        noise = np.sqrt(parameters.noise.floor / parameters.betas.sum())
+        stretch = Stretch(mean, noise, parameters.factor)
+        return cls.starting(patch, parameters, scale, spectrum, mean, precision, stretch)
+
+    @classmethod
+    def starting(
+        cls,
+        patch: Patch,
+        parameters: Parameters,
+        scale: float,
+        spectrum: np.ndarray,
+        mean: np.ndarray,
+        precision: np.ndarray,
+        stretch: Stretch | None,
+    ) -> tuple["AdaptivePrior", np.ndarray]:
+        """`after_sar`, given what `Patch.mean` gives."""
+        grid = patch.grid
         image, kept = faded(grid.image(spectrum), mean, precision, parameters)
         empty, whole = _dof_range(parameters)
         level = repeated(
             _table(parameters).strength_for(empty + kept * (whole - empty)), grid.factor
-        )
-        stretch = Stretch(
-            mean, np.sqrt(parameters.noise.floor / parameters.betas.sum()), grid.factor
         )
         prior = cls(patch, parameters, scale, level, np.ones_like(level), stretch)
         return prior, grid.spectrum(image)
@@ -94,14 +109,22 @@ class AdaptivePrior:
     def refitted(
         self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray
     ) -> "AdaptivePrior":
-        grid, factor = self.patch.grid, parameters.factor
+        if self.stretch is None:  # the colour prior refits it
+            return self
+        return self.refitted_to(parameters, self.stretch(self.patch.grid.image(spectrum)), weights)
+
+    def refitted_to(
+        self, parameters: Parameters, on_scale: Iterable[np.ndarray], weights: np.ndarray
+    ) -> "AdaptivePrior":
+        """`refitted`, given what a `Stretch` makes of the image."""
+        factor = parameters.factor
         shares = (parameters.gains**2 / parameters.betas.sum()).astype(np.float32)
         density = self.patch.padded(np.tensordot(shares, weights, 1))
         seen = density > 0
         thinnest = THINNEST * float(np.median(density[seen][::7]) if seen.any() else 1)
         density += thinnest * np.maximum(~seen, 1e-6, dtype=np.float32)
 
-        stretched, slope, below = self.stretch(grid.image(spectrum))
+        stretched, slope, below = on_scale
         energies = bends(stretched, SOFTNESS)
         near, directed, around = (w * (factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND))
         energy, dof = energies.sum(0), smoothed(self.dof, near)

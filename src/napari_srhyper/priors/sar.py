@@ -54,9 +54,13 @@ class SarPrior:
         return (WARPED_TOLERANCE if self.patch.warped else TOLERANCE) * sum(self.patch.shape)
 
 
+def sar_table(parameters: Parameters) -> StrengthTable:
+    return parameters.shared(StrengthTable, _response)
+
+
 def sar_leverage(parameters: Parameters) -> np.ndarray:
     """`(frame,)`: the share of each frame's noise that the image follows at `parameters.alpha`."""
-    return parameters.shared(StrengthTable, _response).leverage_at(parameters.alpha)
+    return sar_table(parameters).leverage_at(parameters.alpha)
 
 
 def log_evidence(parameters: Parameters, trust: float) -> float:
@@ -65,7 +69,7 @@ def log_evidence(parameters: Parameters, trust: float) -> float:
     The image's price rests on the prior's spectrum, which real scenes only roughly follow. So it
     is multiplied by `trust`.
     """
-    price = parameters.shared(StrengthTable, _response).log_determinant(parameters.alpha)
+    price = sar_table(parameters).log_determinant(parameters.alpha)
     return -0.5 * (trust * price + float(np.log(parameters.noise.variances).sum()))
 
 
@@ -75,7 +79,7 @@ def with_spare_data(parameters: Parameters) -> Parameters:
     Few frames of bright stars are likeliest under an image that fits every pixel, and rings.
     """
     most = MOST_LEVERAGE * len(parameters) / parameters.factor**2
-    least = float(parameters.shared(StrengthTable, _response).strength_for(most))
+    least = float(sar_table(parameters).strength_for(most))
     return replace(parameters, alpha=least) if least > parameters.alpha else parameters
 
 

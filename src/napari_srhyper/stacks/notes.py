@@ -18,11 +18,6 @@ def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index])
     layout, notes = result.layout, list(result.run_notes)
     if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
         notes.append("The three images were taken as frames. Check that they are not colours.")
-    if layout.stack.mosaic:
-        notes.append(
-            f"These are raw colour frames ({layout.stack.mosaic}), but they were combined as grey, "
-            "so the fine detail is false. Demosaic them first."
-        )
     if leaders:
         names = _listed(layout, leaders)
         notes.append(Routine(f"The channels and planes share the motion of the clearest: {names}."))

@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.assembly import Allocate
+from napari_srhyper.pipeline.colour_assembly import ColourResult
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Settings
@@ -63,6 +64,8 @@ def _finished(start: Callable[[], Steps[Result]]) -> Result:
 
 def _stored(result: Result, allocate: Allocate) -> Result:
     """The same result, with its images moved into what `allocate` gives."""
+    if isinstance(result, ColourResult):
+        return result.with_colours([_stored(colour, allocate) for colour in result.colours])
     moved = {}
     for name in ("image", "g_sum", "aligned_mean", "coverage", "reference_frame", "uncertainty"):
         if (image := getattr(result, name)) is not None:

@@ -2,9 +2,11 @@
 
 import math
 
+from napari_srhyper.model.bayer import NO_MOSAIC
 from napari_srhyper.pipeline.inputs import require_memory
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.stack import COLOURS
 
 
 def output_bytes(layout: Layout, settings: Settings) -> int:
@@ -13,6 +15,8 @@ def output_bytes(layout: Layout, settings: Settings) -> int:
     per_pixel += 1 + settings.residuals * layout.length
     stack = layout.stack
     cells = math.prod(stack.frame_shape) * max(len(stack.detectors), 1)
+    if settings.mosaic != NO_MOSAIC and (settings.mosaic or stack.mosaic) and "S" not in stack.axes:
+        per_pixel *= len(COLOURS)
     if shape := getattr(stack.grid, "array_shape", None):
         cells = math.prod(shape) // settings.factor**2
     return 4 * per_pixel * cells * math.prod(layout.shape)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from napari_srhyper.model.bayer import NO_MOSAIC
 from napari_srhyper.pipeline.assembly import Allocate
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, within
+from napari_srhyper.stacks.colour import find_mosaic, in_colour, raw_layout
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.motion import drafting, finds_motion, following, for_window, leaders_of
 from napari_srhyper.stacks.notes import run_notes
@@ -52,6 +54,19 @@ def stack_steps(
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     if allocate is None:
         require_room(layout, settings)
+    looking = partial(find_mosaic, layout, settings)
+    mosaic, notes = yield from run_task(looking, "Looking at the frames", 0)
+    frames = layout if mosaic == NO_MOSAIC else raw_layout(layout, mosaic)
+    result = yield from _layout_steps(frames, replace(settings, mosaic=mosaic), allocate)
+    result = replace(result, settings=settings, run_notes=(*notes, *result.run_notes))
+    return result if mosaic == NO_MOSAIC else in_colour(result, layout, mosaic)
+
+
+def _layout_steps(
+    layout: Layout, settings: Settings, allocate: Allocate | None
+) -> Steps[StackResult]:
+    """With one result for each plane, which for raw frames holds its colours."""
+    stack = layout.stack
     start, sky_start = settings, None
     if stack.has_wcs or stack.grid is not None:
         from napari_srhyper.stacks import sky  # astropy is slow to import
@@ -96,12 +111,10 @@ def _with_star_psfs(
     layout: Layout, settings: Settings, allocate: Allocate | None
 ) -> Steps[dict[Index, Result]]:
     """Results of one cell on the frames' own grid, since a star is measured on whole pixels."""
-    stack, window = replace(layout.stack, grid=None), layout.window
-    result = yield from stack_steps(
-        stack,
+    window = None if layout.window is None else replace(as_window(layout.window), steady=False)
+    result = yield from _layout_steps(
+        Layout(replace(layout.stack, grid=None), layout.frame_axis, window),
         replace(drafting(settings), extent=Area((0, 0), (1, 1))),
-        frame_axis=layout.frame_axis,
-        window=None if window is None else replace(as_window(window), steady=False),
-        allocate=allocate,
+        allocate,
     )
     return result.planes

@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.stacks.bayer import MOSAICS
+from napari_srhyper.model.bayer import MOSAICS
 
 if TYPE_CHECKING:
     from astropy.wcs import WCS
@@ -81,7 +81,8 @@ class Stack:
         One name per index of the "R" axis, or that of the only position, or none.
     mosaic
         Of raw colour frames: the colours of rows 0-1 and columns 0-1 as they lie in `data`.
-        One of "RGGB", "BGGR", "GRBG" and "GBRG".
+        One of "RGGB", "BGGR", "GRBG" and "GBRG". Of RGB frames: the pattern that they were
+        interpolated from.
     saturation
         The value at which the sensor clips. The setting of that name overrides it.
     grid
@@ -145,8 +146,6 @@ class Stack:
     def _check_colours(self) -> None:
         if self.mosaic not in (None, *MOSAICS):
             raise InputError(f"The mosaic cannot be {self.mosaic!r}. Use {', '.join(MOSAICS)}.")
-        if self.mosaic and "S" in self.axes:
-            raise InputError(f"{self.name} is RGB, so it has no mosaic. Leave the mosaic out.")
         for colour in filter(None, self.channel_colours):
             if not re.fullmatch("#[0-9a-fA-F]{6}", colour):
                 raise InputError(f"The colour {colour!r} must be written like '#00ff00'.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
 
+from napari_srhyper.model.bayer import MOSAICS, NO_MOSAIC
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
 from napari_srhyper.stacks.stack import NORTH, Stack
@@ -64,6 +65,12 @@ class FramesForm(Form):
         }
         tip = "Values at or above this only show that the scene is at least so bright"
         self.saturation = self.add("Saturation (value)", Number(blank="automatic"), tip)
+        self.mosaic = self.add(
+            "Colour mosaic",
+            Choice([("Automatic", None), ("None", NO_MOSAIC), *zip(MOSAICS, MOSAICS, strict=True)]),
+            "The filters over a colour camera's first 2 x 2 pixels. Automatic takes them from the "
+            "file, or recognises them in the frames. None takes the frames as they are.",
+        )
 
     def _is_movie(self) -> bool:
         return bool(self.window_length.value.strip())

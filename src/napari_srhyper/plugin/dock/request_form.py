@@ -28,7 +28,7 @@ from napari_srhyper.plugin.metadata import OPENED, SUGGESTED_SETTINGS
 from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 
 #: Settings that describe one set of frames, and would silently be wrong for the next.
-OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine")
+OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine", "mosaic")
 
 
 class RequestForm(Form):

@@ -57,6 +57,7 @@ class SettingsForm:
 
         plain = {"factor": self.factor, "method": model.method, "extent": motion.extent}
         plain |= self.faults.boxes | output.boxes | {"refine": motion.refine}
+        plain["mosaic"] = frames.mosaic
         numbers = {"saturation": frames.saturation} | {
             name: getattr(model, name) for name in ("alpha", "alpha_scale", "fill_factor")
         }

@@ -9,10 +9,11 @@ from napari.layers import Image
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.settings_file import SavedSettings
+from napari_srhyper.model.bayer import NO_MOSAIC, mosaic_from
 from napari_srhyper.model.motion import Motion, lattice
+from napari_srhyper.notes import warnings_among
 from napari_srhyper.plugin.layers import geometry
 from napari_srhyper.plugin.layers.drawing import last_drawn
-from napari_srhyper.stacks.bayer import mosaic_from
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.stack import COMPANIONS, Stack
 
@@ -65,9 +66,14 @@ def cropped(
     stack: Stack, choices: SavedSettings, region: Region
 ) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
     """The region's plane and window, the settings for it, and where it starts on each axis."""
+    from napari_srhyper.stacks.colour import find_mosaic
     from napari_srhyper.stacks.motion import for_window
 
     layout = Layout(stack, stack.find_frame_axis(choices.frame_axis), choices.window)
+    # A crop may show too little of the mosaic, and would guess at red and blue differently.
+    mosaic, notes = find_mosaic(layout, choices.settings)
+    if mosaic != NO_MOSAIC:
+        mosaic = mosaic_from(mosaic, region.rows.start, region.columns.start)
     key = [slice(0, size) for size in stack.shape]
     key[stack.y_axis : stack.y_axis + 2] = region.rows, region.columns
     for axis, index in enumerate(region.plane):
@@ -95,7 +101,8 @@ def cropped(
         stack,
         exposures=tuple(exposures),
         grid=None,  # a preview shows its region, on the frames' own grid
-        mosaic=stack.mosaic and mosaic_from(stack.mosaic, region.rows.start, region.columns.start),
+        mosaic=None if mosaic == NO_MOSAIC else mosaic,
+        notes=stack.notes + warnings_among(notes),
         position_names=stack.position_names[key[stack.axes.index("R")]]
         if "R" in stack.axes
         else (),
@@ -103,6 +110,8 @@ def cropped(
     )
     settings = for_window(choices.settings, range(frames.start, frames.stop), layout.frame_count)
     settings = replace(settings, shifts=_on_crop(settings.shifts, stack, part, region))
+    if settings.mosaic:
+        settings = replace(settings, mosaic=mosaic)
     if len(part.detectors) > 1:  # the region shows other parts of the sky on the others
         shown = stack.exposures[region.plane[0]].detector
         others = {k for k, exposure in enumerate(exposures) if exposure.detector != shown}

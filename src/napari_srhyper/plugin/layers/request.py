@@ -83,7 +83,8 @@ class Request:
         result = yield from stack_steps(
             stack, choices.settings, frame_axis=choices.frame_axis, window=choices.window
         )
-        return Run(self, result, start)
+        # Raw frames gain an axis of colours.
+        return Run(self, result, start + (0,) * (len(result.source.axes) - len(start)))
 
     def _prepare(self) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
         import napari_srhyper.stacks.run  # noqa: F401 (slow, so done behind a message)

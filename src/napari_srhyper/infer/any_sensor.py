@@ -1,0 +1,44 @@
+"""The first looks at whole frames, which must not take a colour mosaic for detail."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.raw import RawFrames, Superpixels
+from napari_srhyper.infer import alignment, defects
+from napari_srhyper.model.bayer import PHASES
+from napari_srhyper.model.motion import Motion, lattice
+
+
+def align(frames: Frames, indices: np.ndarray, start: Motion, turning: bool) -> alignment.Alignment:
+    """`alignment.align`, for raw frames on their 2 x 2 blocks."""
+    if not isinstance(frames, RawFrames):
+        return alignment.align(frames, indices, start, turning)
+    blocks = Superpixels.of(frames)
+    found = alignment.align(blocks, indices, _resampled(start, blocks.shape, 2, 0.5), turning)
+    return replace(found, motion=_resampled(found.motion, frames.shape, 0.5, -0.25))
+
+
+def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndarray:
+    """`defects.sensor_defects`, for raw frames among the pixels of one place in the pattern."""
+    if not isinstance(frames, RawFrames):
+        return defects.sensor_defects(frames, indices, motion)
+    found = []
+    for place in PHASES:
+        part = frames.phase(*place)
+        halved = _resampled(motion, part.shape, 2, np.array(place))
+        found.append(2 * defects.sensor_defects(part, indices, halved) + place)
+    return np.concatenate(found)
+
+
+def _resampled(
+    motion: Motion, shape: tuple[int, int], pitch: float, first: np.ndarray | float
+) -> Motion:
+    """The motion of frames of `shape`, whose pixel p lies at `first + pitch * p` in `motion`'s."""
+    if motion.is_translation:
+        return Motion.from_shifts(motion.shifts / pitch, shape)
+    points = lattice(shape)
+    return Motion.from_points(
+        points, (motion.to_grid(first + pitch * points) - first) / pitch, shape
+    )

@@ -1,0 +1,79 @@
+"""A colour estimate as grey ones, for all that is written for grey frames."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from napari_srhyper.data.filters import enlarged
+from napari_srhyper.data.patch import Patch
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.restoration import back_projected, restore
+from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.model.stencils import smoothed
+from napari_srhyper.priors.colour import ColourAdaptivePrior
+from napari_srhyper.priors.colour_leverage import palette_of
+
+#: The Gaussian, in input pixels, through which the residuals' hue is added back. It spans the
+#: pattern, and adds little noise.
+HUE_WINDOW = 1.5
+
+
+def of_colour(estimate: Estimate, colour: int) -> Estimate:
+    """One colour's scene, with only that colour's pixels."""
+    patch, own = _as_grey(estimate.patch), estimate.patch.colours == colour
+    patch.valid = patch.valid & own
+    view = _on(patch, estimate.parameters, estimate)
+    return replace(view, spectrum=estimate.spectrum[colour])
+
+
+def components(estimate: Estimate) -> list[Estimate]:
+    """For `Errors`: each component under its adaptive prior."""
+    estimate = estimate if estimate.prior.adapts else estimate.adapting()
+    parameters, patch, views = estimate.parameters, _as_grey(estimate.patch), []
+    prior = estimate.prior.refitted(parameters, estimate.spectrum, estimate.diagonal)
+    assert isinstance(prior, ColourAdaptivePrior)
+    for part in prior.parts:
+        views.append(replace(_on(patch, part.parameters, estimate), prior=part))
+    return views
+
+
+def back_projected_colours(
+    estimate: Estimate, residuals: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """`(colour, y, x)`: `back_projected` for the first component, and more smoothly for the others.
+
+    A faint star thus keeps its flux in each colour, and the sky gains little coloured noise.
+    """
+    patch, parameters = estimate.patch, estimate.parameters
+    palette, gains = palette_of(parameters), parameters.gains.astype(np.float32)
+    sums, totals = (
+        [
+            smoothed(patch.padded(np.tensordot(by, a * (patch.colours == c), 1)), HUE_WINDOW)
+            for c in range(3)
+        ]
+        for by, a in ((gains, weights * residuals), (gains * gains, weights))
+    )
+    hues = palette.components(np.divide(sums, np.add(totals, np.float32(1e-30))))[1:]
+    seen = palette.mixing[:, 0].astype(np.float32)[patch.colours]
+    grey = _on(_as_grey(patch), parameters, estimate)
+    first = back_projected(grey, residuals * seen / (seen * seen + 1e-12), weights * seen * seen)
+    return palette.colours(np.array([first, *(enlarged(hue, parameters.factor) for hue in hues)]))
+
+
+def without_colour(patch: Patch, parameters: Parameters) -> Patch:
+    """The frames as they would be if each place had its brightness in grey."""
+    estimate, grey = restore(patch, parameters, 1.0), _as_grey(patch)
+    grey.values = grey.camera(parameters).forward(estimate.grey_spectrum) + estimate.residuals
+    return grey
+
+
+def _as_grey(patch: Patch) -> Patch:
+    grey = copy(patch)
+    grey.colours = None
+    return grey
+
+
+def _on(patch: Patch, parameters: Parameters, estimate: Estimate) -> Estimate:
+    likelihood = replace(estimate.likelihood, patch=patch, parameters=parameters)
+    return replace(estimate, likelihood=likelihood, camera=patch.camera(parameters))
