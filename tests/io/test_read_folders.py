@@ -9,7 +9,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import napari_srhyper as sr
-from napari_srhyper.io.lazy import FileArray, Planes
+from napari_srhyper.stacks.lazy import FileArray, Planes
 
 
 def save(path, image):

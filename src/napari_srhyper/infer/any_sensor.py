@@ -39,6 +39,5 @@ def _resampled(
     if motion.is_translation:
         return Motion.from_shifts(motion.shifts / pitch, shape)
     points = lattice(shape)
-    return Motion.from_points(
-        points, (motion.to_grid(first + pitch * points) - first) / pitch, shape
-    )
+    mapped = (motion.to_grid(first + pitch * points) - first) / pitch
+    return Motion.from_points(points, mapped, shape)

@@ -65,7 +65,7 @@ def _level_steps(estimate: Estimate) -> np.ndarray | None:
         steps.append((gain, offset - middle * gain))
         explained += by_gain + by_offset
     is_notable = explained > NOTABLE_GAIN * estimate.patch.valid.sum()
-    return np.moveaxis(steps, 0, -1) if is_notable else None
+    return np.transpose(steps, (1, 2, 0)) if is_notable else None
 
 
 def _shrunk_slopes(

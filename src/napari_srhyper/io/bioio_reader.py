@@ -14,8 +14,8 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io import vendors
 from napari_srhyper.io.facts import Facts, Steps
 from napari_srhyper.io.files import CREATOR, blamed_on, format_of, imported
-from napari_srhyper.io.lazy import Planes
 from napari_srhyper.io.units import tidy_unit
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: Each format's reader, and what finds its scenes.

@@ -31,8 +31,8 @@ from napari_srhyper.io.fits_hdus import (
 )
 from napari_srhyper.io.fits_masks import MaskBits, mask_rule
 from napari_srhyper.io.fits_wcs import celestial_wcs
-from napari_srhyper.io.lazy import Planes
 from napari_srhyper.io.sidecars import sidecars_of
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 #: A mask or a variance if there is one, and the notes on how it is read.

@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.file_names import arrange
-from napari_srhyper.io.lazy import Planes
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 #: FITS keywords that name what is in the light path.

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.io.lazy import Planes
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 

@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.io.lazy import Planes
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on, imported
-from napari_srhyper.io.lazy import Planes
 from napari_srhyper.model.bayer import MOSAICS
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 

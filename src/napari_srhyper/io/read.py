@@ -12,9 +12,9 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import PathLike, blamed_on
-from napari_srhyper.io.lazy import FileArray
 from napari_srhyper.io.positions import one_position, together
 from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_series
+from napari_srhyper.stacks.lazy import FileArray
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import NORTH, Stack
 

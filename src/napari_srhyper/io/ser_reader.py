@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.io.lazy import Planes
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: Colour code, byte-order flag, width, height, bits, frames; observer, camera and telescope.

@@ -14,13 +14,13 @@ import tifffile
 from napari_srhyper.errors import InputError
 from napari_srhyper.io import ome_xml, tiff_metadata
 from napari_srhyper.io.files import CREATOR, blamed_on
-from napari_srhyper.io.lazy import PlaneReader, Planes
 from napari_srhyper.io.tiff_damage import (
     MISSING_PLANES,
     require_complete,
     require_whole_page,
     require_within,
 )
+from napari_srhyper.stacks.lazy import PlaneReader, Planes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 #: A compressed page with more values than this is decoded strip by strip, as crops need it.

@@ -10,8 +10,8 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.io.lazy import Planes
 from napari_srhyper.io.video_index import VideoIndex
+from napari_srhyper.stacks.lazy import Planes
 from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: How many frames, spread over the video, must be grey for it to count as grey.

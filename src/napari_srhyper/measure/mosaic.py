@@ -1,93 +1,108 @@
 """Recognise a Bayer mosaic: in raw frames, and in RGB frames that were interpolated from one."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from napari_srhyper.model.bayer import MOSAICS, PHASES
+from napari_srhyper.model.bayer import MOSAICS, PHASES, colour_numbers
 
 #: More than one, since a frame may be blank.
 FRAMES_ASKED = 2
-#: Frames are looked at in blocks of this side, and in at most about this many of them.
-BLOCK, MOST_BLOCKS = 16, 2048
+#: Frames are looked at in square blocks of this side. Fewer than the least show nothing for sure.
+BLOCK, FEWEST_BLOCKS = 16, 4
+#: About as many blocks of a frame as each of the two tests needs.
+RAW_BLOCKS, RGB_BLOCKS = 2048, 128
 #: In cycles per block: far enough from the pattern's frequency to hold none of its peak.
 BESIDE = 5
 #: The pattern's frequencies must have this many times the power of those beside them. Optics only
 #: let power fall with frequency, and noise has the same at all.
 PEAK = 3.0
 #: That holds for a large frame. Chance adds up to this, over the root of the number of blocks.
-CHANCE = 12.0
+CHANCE = 20.0
 #: The two greens of a colour sensor differ by less than this share of the pattern's amplitude.
 GREEN_IMBALANCE = 0.3
-#: A pattern below this share of the scene's standard deviation is a grey sensor's own.
-FAINTEST = 0.02
-#: Measured values are at least this many times harder to predict than interpolated ones.
-ROUGHER = 1.5
+#: A pattern below this share of what the blocks' means differ by is a grey sensor's own.
+FAINTEST = 0.03
+#: Demosaicing reaches this many pixels across.
+REACH = 5
+#: The true pattern predicts the interpolated values better than any other: by this share of its
+#: error, which is about what JPEG leaves, and by this many standard errors.
+BETTER, SIGMAS = 0.02, 4.0
 
 
-def seen_mosaic(frames: Iterable[Any]) -> str | None:
+class Seen(NamedTuple):
+    """Which of red and blue is which never shows, so red is put in the first row."""
+
+    mosaic: str
+    #: False where red all but equals blue, so that either pair may be the greens.
+    knows_green: bool
+
+
+def seen_mosaic(frames: Iterable[Any]) -> Seen | None:
     """The pattern of `(y, x)` frames, or None if they show none.
 
     A mosaic moves the colours to the three Nyquist frequencies: `(R + B - 2 G) / 4` to the corner
     of the spectrum, and `(R - B) / 4` to both its edges, with signs that agree if red and blue lie
-    on the main diagonal. Which of the two is red does not show, so red is put in the first row.
+    on the main diagonal. Odd rows or columns alone, as of a grey sensor, fill only one edge.
     """
-    blocks = np.concatenate([_blocks(frame) for frame in frames])
-    if not len(blocks):
+    blocks = np.concatenate([_blocks(frame, RAW_BLOCKS) for frame in frames])
+    if len(blocks) < FEWEST_BLOCKS:
         return None
-    steps = np.arange(BLOCK)
-    taper = np.sin(np.pi * (steps + 0.5) / BLOCK) ** 2
-    waves = (
-        taper / taper.sum() * np.exp(2j * np.pi * np.outer([0, BLOCK // 2, BESIDE], steps) / BLOCK)
-    )
-    spectra = waves @ (blocks - blocks.mean((1, 2), keepdims=True)) @ waves.T
+    steps = np.arange(BLOCK) / BLOCK
+    taper = np.sin(np.pi * (steps + 0.5 / BLOCK)) ** 2 * (2 / BLOCK)
+    waves = taper * np.exp(2j * np.pi * np.outer([0, BLOCK // 2, BESIDE], steps))
+    spectra = waves @ (blocks - np.median(blocks[:, 0, 0])) @ waves.T
     down, across, corner = (spectra[:, i, j].real for i, j in ((1, 0), (0, 1), (1, 1)))
-    powers = np.mean(abs(spectra) ** 2, axis=0)
-    beside = np.array([np.sqrt(powers[2, 0] * powers[0, 2]), powers[2, 2]])
-    edges, needed = float(np.mean(down * across)), PEAK + CHANCE / np.sqrt(len(blocks))
-    peaks = np.array([abs(edges), np.mean(corner**2)])
-    if not (peaks > needed * beside).any() or peaks.sum() <= FAINTEST**2 * blocks.var():
+    chance = np.mean(abs(spectra) ** 2, axis=0) * (PEAK + CHANCE / np.sqrt(len(blocks)))
+    edges, corners = np.mean(down * across), np.mean(corner**2)
+    has_edges, power = abs(edges) > np.sqrt(chance[2, 0] * chance[0, 2]), abs(edges) + corners
+    imbalance = np.mean((down - np.sign(edges) * across) ** 2) - chance[2, 0] - chance[0, 2]
+    if (
+        not (has_edges or corners > chance[2, 2])
+        or power <= FAINTEST**2 * spectra[:, 0, 0].var()
+        or imbalance > GREEN_IMBALANCE**2 * power
+    ):
         return None
-    imbalance = np.mean((down - np.sign(edges) * across) ** 2) - needed * (
-        powers[2, 0] + powers[0, 2]
-    )
-    if imbalance > GREEN_IMBALANCE**2 * peaks.sum():
-        return None
-    # Where red equals blue, the greens are the brighter pair.
-    sign = edges if peaks[0] > needed * beside[0] else -corner.mean()
-    return "RGGB" if sign > 0 else "GRBG"
+    return Seen("RGGB" if edges > 0 else "GRBG", bool(has_edges))
 
 
 def demosaiced_from(frames: Iterable[Any]) -> str | None:
     """The pattern that `(y, x, colour)` frames were interpolated from, or None.
 
-    Interpolation is smooth, in the colour itself or in its difference from the others. So a
-    colour's curvature, less what the others' explains, is largest where it was measured.
+    Two of each pixel's three values then follow from the measured values around it. In frames
+    that measured all colours, no pattern predicts the rest better than another.
     """
-    blocks = np.concatenate([_blocks(frame) for frame in frames])
-    if not len(blocks):
+    blocks = np.concatenate([_blocks(frame, RGB_BLOCKS) for frame in frames])
+    if len(blocks) < FEWEST_BLOCKS:
         return None
-    bends = np.diff(np.diff(blocks, 2, axis=1), 2, axis=2)  # now from the blocks' pixel (1, 1)
-    roughness = np.empty((3, len(PHASES)))
-    for place, (y, x) in enumerate(PHASES):
-        own = bends[:, 1 - y :: 2, 1 - x :: 2].reshape(-1, 3)
-        for colour in range(3):
-            others = np.delete(own, colour, 1)
-            explained = others @ np.linalg.lstsq(others, own[:, colour])[0]
-            roughness[colour, place] = np.mean(abs(own[:, colour] - explained)) ** 2
-    red, blue = roughness[[0, 2]].argmax(1)
-    ordered = np.sort(roughness[[0, 2]])
-    needed = ROUGHER + CHANCE / np.sqrt(bends[..., 0].size)
-    if red + blue != 3 or not (ordered[:, -1] > needed * ordered[:, -2]).all():
-        return None
-    return next(mosaic for mosaic in MOSAICS if mosaic[red] == "R")
+    blocks -= blocks.mean((1, 2), keepdims=True)
+    misses = np.array([_interpolation_error(blocks, mosaic) for mosaic in MOSAICS])
+    best, second = np.argsort(misses.mean(1))[:2]
+    gains = misses[second] - misses[best]
+    error = gains.std() / np.sqrt(len(gains) - 1) + np.finfo(np.float32).eps * blocks.std()
+    is_clear = gains.mean() > max(BETTER * misses[best].mean(), SIGMAS * error)
+    return MOSAICS[best] if is_clear else None
 
 
-def _blocks(frame: Any) -> np.ndarray:
+def _interpolation_error(blocks: np.ndarray, mosaic: str) -> np.ndarray:
+    """Each block's mean error of the best linear interpolation from the values under `mosaic`."""
+    colours = np.tile(np.reshape(colour_numbers(mosaic), (2, 2)), (BLOCK // 2, BLOCK // 2))
+    raw = np.choose(colours, np.moveaxis(blocks, -1, 0))
+    windows, half = sliding_window_view(raw, (REACH, REACH), (1, 2)), REACH // 2
+    middles, errors = blocks[:, half:-half, half:-half], []
+    for y, x in PHASES:
+        around = windows[:, y::2, x::2].reshape(-1, REACH**2)
+        values = middles[:, y::2, x::2].reshape(-1, 3)
+        errors.append(abs(values - around @ np.linalg.lstsq(around, values)[0]))
+    return np.reshape(errors, (len(PHASES), len(blocks), -1)).mean((0, 2))
+
+
+def _blocks(frame: Any, most: int) -> np.ndarray:
     """`(block, y, x, ...)`: blocks that start at even pixels, and hold only numbers."""
     rows, columns = (n // BLOCK for n in frame.shape[:2])
-    step = int(np.sqrt(rows * columns / MOST_BLOCKS)) + 1
+    step = int(np.sqrt(rows * columns / most)) + 1
     whole = np.asanyarray(frame[: rows * BLOCK, : columns * BLOCK])
     tiled = whole.reshape(rows, BLOCK, columns, BLOCK, *frame.shape[2:]).swapaxes(1, 2)
     blocks = np.ma.filled(tiled[::step, ::step].astype(float), np.nan).reshape(-1, *tiled.shape[2:])

@@ -12,7 +12,6 @@ from napari_srhyper.model.palette import SHARES
 from napari_srhyper.pipeline.assembly import Allocate, Assembly
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.inputs import Inputs
-from napari_srhyper.pipeline.raw_inputs import luminance_note
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.tile import TileResult
 from napari_srhyper.pipeline.tiling import Tile
@@ -45,7 +44,7 @@ class ColourAssembly:
     ) -> None:
         frames = found.frames
         assert isinstance(frames, RawFrames)
-        self.inputs, self.frames, self.assemblies = inputs, frames, []
+        self.inputs, self.assemblies = inputs, []
         without = replace(inputs, settings=replace(inputs.settings, residuals=False))
         for colour in range(3):
             defects = frames.defects[frames.colours_at(*frames.defects.T) == colour]
@@ -82,8 +81,7 @@ class ColourAssembly:
             for assembly in self.assemblies
         )
         rejected = np.unique(np.concatenate([colour.rejected for colour in colours]), axis=0)
-        notes = (*luminance_note(self.inputs.settings, self.frames.mosaic), *colours[0].notes)
-        whole = ColourResult(**vars(colours[0]) | {"rejected": rejected, "notes": notes})
+        whole = replace(ColourResult(**vars(colours[0])), rejected=rejected)
         return whole.with_colours(colours)
 
 

@@ -28,14 +28,14 @@ def restore_colours(
         planes = {name: values[c] for name, values in images.items()}
         parts.append(tile_result(image[c], planes, view, *chosen, own, tile, settings))  # type: ignore[call-arg]
     # A pixel of any colour measures its place, since the colours are solved together.
-    coverage = np.sum([part.coverage for part in parts], axis=0, dtype=np.uint16)
+    coverage = parts[0].coverage + parts[1].coverage + parts[2].coverage
     return [replace(part, coverage=coverage) for part in parts]
 
 
 def _as_asked(
     image: np.ndarray, estimate: Estimate, found: Calibration, tile: Tile, settings: Settings
 ) -> dict[str, np.ndarray]:
-    """`as_asked`, with a first axis of colours. It is the components whose errors are independent."""
+    """`as_asked`, with a first axis of colours. The components' errors are independent."""
     palette, seed = palette_of(found.parameters), abs(tile.regions.corners[0])
     has_errors = settings.uncertainty or settings.draws
     views = components(estimate) if has_errors else [estimate] * 3

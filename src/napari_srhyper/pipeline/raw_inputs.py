@@ -5,22 +5,23 @@ from dataclasses import replace
 from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.errors import InputError
-from napari_srhyper.measure.mosaic import FRAMES_ASKED, seen_mosaic
+from napari_srhyper.measure.mosaic import FRAMES_ASKED, Seen, seen_mosaic
 from napari_srhyper.model.bayer import NO_MOSAIC, mosaic_from
 from napari_srhyper.pipeline.inputs import Inputs
-from napari_srhyper.pipeline.settings import Settings
 
 #: The methods that can solve for colours.
 COLOUR_METHODS = ("adaptive", "sar")
+IN_GREY = "The image is their luminance. For colour, use reconstruct_stack."
 
 
-def with_mosaic(inputs: Inputs) -> Inputs:
-    """With `RawFrames`, if the settings or the frames show a mosaic."""
+def with_mosaic(inputs: Inputs) -> tuple[Inputs, tuple[str, ...]]:
+    """With `RawFrames`, if the settings or the frames show a mosaic; and a note if it is a guess."""
     frames, settings = inputs.frames, inputs.settings
     asked = (frames.loaded(k).data[0] for k in spaced(len(frames), FRAMES_ASKED))
-    mosaic = settings.mosaic or seen_mosaic(asked) or NO_MOSAIC
+    seen = None if settings.mosaic else seen_mosaic(asked)
+    mosaic = settings.mosaic or (seen.mosaic if seen else NO_MOSAIC)
     if mosaic == NO_MOSAIC:
-        return inputs
+        return inputs, ()
     if settings.method not in COLOUR_METHODS:
         raise InputError(
             f"These are raw colour frames, which the {settings.method} method cannot take. Use "
@@ -28,18 +29,18 @@ def with_mosaic(inputs: Inputs) -> Inputs:
         )
     if min(frames.shape) < 2:
         raise InputError(f"Frames of shape {frames.shape} are too small to hold a mosaic.")
-    return replace(inputs, frames=RawFrames.of(frames, mosaic))
+    notes = (f"{guess_note(seen)} {IN_GREY}",) if seen else ()
+    return replace(inputs, frames=RawFrames.of(frames, mosaic)), notes
 
 
-def guess_note(mosaic: str) -> str:
-    return (
-        f"The frames show a colour mosaic that nothing declares, and were taken as {mosaic}. "
-        "Pixels do not tell red from blue: if those are swapped, set the mosaic to "
-        f'{mosaic_from(mosaic, 1, 1)}. If the camera has no colour filters, set it to "{NO_MOSAIC}".'
+def guess_note(seen: Seen) -> str:
+    other = mosaic_from(seen.mosaic, 1, 1)
+    doubt = (
+        f"Pixels do not tell red from blue: if those are swapped, set the mosaic to {other}."
+        if seen.knows_green
+        else "They hardly show which filter is which: if the colours are wrong, set the mosaic."
     )
-
-
-def luminance_note(settings: Settings, mosaic: str) -> tuple[str, ...]:
-    """For a caller who expected grey frames."""
-    said = f"{guess_note(mosaic)} The image is their luminance, and `colours` holds the colours."
-    return () if settings.mosaic else (said,)
+    return (
+        f"The frames show a colour mosaic that nothing declares, and were taken as {seen.mosaic}. "
+        f'{doubt} If the camera is monochrome, set it to "{NO_MOSAIC}".'
+    )

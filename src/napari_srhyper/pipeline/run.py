@@ -73,7 +73,9 @@ def steps(
     """
     known = {"mask": mask, "variance": variance, "dark": dark, "flat": flat}
     inputs = checked(frames, settings, is_movie, **known)
-    inputs = yield from run_task(partial(with_mosaic, inputs), "Looking at the frames", 0.0)
+    inputs, guessed = yield from run_task(
+        partial(with_mosaic, inputs), "Looking at the frames", 0.0
+    )
     is_raw = isinstance(inputs.frames, RawFrames)
     if allocate is None:
         require_room(inputs, inputs.frames.shape)
@@ -82,6 +84,7 @@ def steps(
         return (yield from run_task(partial(run_published, inputs), f"Iterating{first_time}", 0.0))
     message = f"Aligning the frames and estimating their noise{first_time}"
     found = yield from run_task(partial(calibrate_with_psf, inputs), message, 0.0)
+    found = replace(found, notes=(*guessed, *found.notes))
     parameters = replace(found.parameters, alpha=found.parameters.alpha * settings.alpha_scale)
     origin, shape = output_extent(parameters.motion, settings.extent)
     if allocate is None and shape != inputs.frames.shape:

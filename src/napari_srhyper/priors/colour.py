@@ -106,10 +106,8 @@ class ColourAdaptivePrior(_ColourPrior):
         noises = np.sqrt(parameters.noise.floor / parameters.betas.sum() / SHARES)
         stretches = tuple(map(Stretch, means, noises, [parameters.factor] * 3))
         starts = [
-            AdaptivePrior.starting(patch, own, scale, own_spectrum, mean, precision, None)
-            for own, own_spectrum, mean in zip(
-                owns, spectra, palette.components(means), strict=True
-            )
+            AdaptivePrior.starting(patch, own, scale, part, mean, precision, None)
+            for own, part, mean in zip(owns, spectra, palette.components(means), strict=True)
         ]
         parts, faded = zip(*starts, strict=True)
         return cls(patch, parameters, parts, stretches), palette.colours(np.array(faded))

@@ -13,6 +13,7 @@ from napari_srhyper.pipeline.colour_assembly import ColourResult
 from napari_srhyper.pipeline.raw_inputs import COLOUR_METHODS, guess_note
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.lazy import in_memory
 from napari_srhyper.stacks.remosaic import measured_values
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import COLOURS, COMPANIONS, NO_UNIT, Stack
@@ -44,9 +45,9 @@ def find_mosaic(layout: Layout, settings: Settings) -> tuple[str, tuple[str, ...
         return (stated, (_demosaiced_note(stated),)) if stated else (NO_MOSAIC, ())
     seen = seen_mosaic(frame[..., 0] for frame in frames)
     if not stated:
-        return (seen, (guess_note(seen),)) if seen else (NO_MOSAIC, ())
-    is_other_diagonal = seen is not None and (seen[0] == "G") != (stated[0] == "G")
-    return stated, (_phase_note(stated),) * is_other_diagonal
+        return (seen.mosaic, (guess_note(seen),)) if seen else (NO_MOSAIC, ())
+    differs = seen and seen.knows_green and (seen.mosaic[0] == "G") != (stated[0] == "G")
+    return stated, (_phase_note(stated),) if differs else ()
 
 
 def _some_frames(layout: Layout, axis: int | None) -> list[np.ndarray]:
@@ -58,8 +59,7 @@ def _some_frames(layout: Layout, axis: int | None) -> list[np.ndarray]:
             slice(None) if a in whole else n * size // (FRAMES_ASKED + 1)
             for a, size in enumerate(stack.shape)
         )
-        frame = stack.data[key]
-        frame = np.asanyarray(frame.compute() if hasattr(frame, "compute") else frame)
+        frame = in_memory(stack.data[key])
         is_first = axis is not None and axis < stack.y_axis
         frames.append(np.moveaxis(frame, 0, -1) if is_first else np.atleast_3d(frame))
     return frames
@@ -99,6 +99,7 @@ def in_colour(result: StackResult, given: Layout, mosaic: str) -> StackResult:
         plane = result.planes[index[:place] + index[place + 1 :]]
         assert isinstance(plane, ColourResult)
         planes[index] = replace(plane.colours[index[place]], notes=plane.notes)
+    layout = replace(layout, focus=result.layout.focus)
     return replace(result, layout=layout, planes=planes)
 
 

@@ -1,12 +1,17 @@
 """How a stack splits into the (frame, y, x) sets that each give one 2D result."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Exposure, Stack
 from napari_srhyper.stacks.windows import Window, as_window
 
 #: Where a 2D result lies along the output's axes other than y and x.
 Index = tuple[int, ...]
+#: The first and last plane of a z-stack stand for depths this many planes beyond them.
+OVERHANG = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +21,8 @@ class Layout:
     stack: Stack
     frame_axis: int
     window: int | Window | None = None
+    #: By `motion_group`, where the focus drifts: how many planes deeper each frame shows the scene.
+    focus: Mapping[Index, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.window is not None:
@@ -68,6 +75,21 @@ class Layout:
         if len(exposures) == 1:
             return exposures * self.frame_count
         return exposures if self.frame_axis == 0 else ()
+
+    @property
+    def depth_place(self) -> int | None:
+        """Where an `Index` counts focal planes, if it does."""
+        axis = self.stack.axes.find("Z")
+        return None if axis in (-1, self.frame_axis) else self.plane_axes.index(axis)
+
+    def depths(self, index: Index) -> np.ndarray | None:
+        """Where each frame's z-stack shows a plane, if the focus drifts. NaN if it does not."""
+        drift, place = self.focus.get(self.motion_group(index)), self.depth_place
+        if drift is None or place is None:
+            return None
+        depths = index[place] + drift
+        inside = depths.clip(0, self.shape[place] - 1)
+        return np.where(abs(depths - inside) > OVERHANG, np.nan, inside)
 
     def frames(self, index: Index) -> range:
         start = self._along(index).get(self.frame_axis, 0) * self.step

@@ -10,6 +10,7 @@ import numpy as np
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
 from napari_srhyper.notes import Routine
+from napari_srhyper.stacks.lazy import in_memory
 from napari_srhyper.stacks.stack import Stack
 
 #: Exposures are combined about this many values at a time, which bounds the memory.
@@ -47,7 +48,7 @@ class _Series:
 
     def exposure(self, index: tuple[int, ...]) -> np.ndarray:
         checkpoint()
-        return _values(self.source.data[*index, :])
+        return in_memory(self.source.data[*index, :])
 
     def band(self, rows: tuple[slice, ...]) -> np.ndarray:
         """`(exposure, ...)`: the part `rows` of each."""
@@ -55,7 +56,7 @@ class _Series:
         leading: list[Any] = [slice(None)] * self.depth
         if self.picks is not None:
             leading[0] = self.picks
-        values = _values(self.source.data[*leading, *rows])
+        values = in_memory(self.source.data[*leading, *rows])
         return values.reshape(-1, *values.shape[self.depth :])
 
     def fitted(self, dark: np.ndarray | None) -> np.ndarray:
@@ -169,12 +170,6 @@ def _for_frames(masters: list[np.ndarray], frames: Stack) -> Any:
     lazy = (da.from_array(master[(None,) * missing], name=False) for master in masters)
     of_detector = dict(zip(frames.detectors, lazy, strict=True))
     return da.stack([of_detector[exposure.detector] for exposure in frames.exposures])
-
-
-def _values(array: Any) -> np.ndarray:
-    """In floating point, with NaN where masked."""
-    array = array.compute() if isinstance(array, da.Array) else array
-    return np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
 
 
 def _times(stack: Stack) -> list[float]:

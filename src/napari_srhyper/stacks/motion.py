@@ -81,7 +81,7 @@ def leaders_of(layout: Layout) -> dict[Index, Index]:
     groups = defaultdict(list)
     for index in np.ndindex(layout.shape):
         groups[layout.motion_group(index)].append(index)
-    leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    leaders = {key: clearest(layout, _fullest(layout, group)) for key, group in groups.items()}
     if layout.is_steady:  # only images of one channel and plane can be registered to each other
         votes: dict[Index, Counter[Index]] = defaultdict(Counter)
         for leader in leaders.values():
@@ -90,6 +90,12 @@ def leaders_of(layout: Layout) -> dict[Index, Index]:
             ((usual, _),) = votes[layout.grid_group(leader)].most_common(1)
             leaders[key] = layout.in_window(usual, layout.frames(leader).start // layout.step)
     return {index: leaders[key] for key, group in groups.items() for index in group}
+
+
+def _fullest(layout: Layout, group: list[Index]) -> list[Index]:
+    """The planes that the fewest frames have drifted past. A leader cannot place those frames."""
+    lost = [0 if d is None else np.isnan(d).sum() for d in map(layout.depths, group)]
+    return [index for index, count in zip(group, lost, strict=True) if count == min(lost)]
 
 
 def clearest(layout: Layout, group: Sequence[Index]) -> Index:

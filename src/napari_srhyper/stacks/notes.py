@@ -18,6 +18,14 @@ def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index])
     layout, notes = result.layout, list(result.run_notes)
     if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
         notes.append("The three images were taken as frames. Check that they are not colours.")
+    if layout.focus:
+        most = max(np.ptp(drift) for drift in layout.focus.values())
+        notes.append(
+            Routine(
+                f"The focus drifts over {most:.1f} planes, so each frame was read at the reference "
+                "frame's depths. The end planes leave out the frames that drifted past them."
+            )
+        )
     if leaders:
         names = _listed(layout, leaders)
         notes.append(Routine(f"The channels and planes share the motion of the clearest: {names}."))

@@ -16,8 +16,8 @@ from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_tasks, within
+from napari_srhyper.stacks.focus import in_focus
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.stack import COMPANIONS
 
 #: Planes with more input and output values than this run one at a time, their tiles in parallel.
 TASK_VALUES = 2**24
@@ -27,9 +27,8 @@ def run_planes(
     layout: Layout, jobs: dict[Index, Settings], allocate: Allocate | None
 ) -> Steps[dict[Index, Result]]:
     def plan(index: Index) -> Callable[..., Steps[Result]]:
-        arrays = {name: layout.stack.select(name, layout.key(index)) for name in COMPANIONS}
-        arrays["is_movie"] = layout.window is not None
-        frames = layout.stack.select("data", layout.key(index))
+        arrays = in_focus(layout, index, jobs[index].saturation)
+        frames, arrays["is_movie"] = arrays.pop("data"), layout.window is not None
         return partial(_plane_steps, layout.describe(index), frames, jobs[index], **arrays)
 
     results: dict[Index, Result] = {}

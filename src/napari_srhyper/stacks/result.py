@@ -160,6 +160,9 @@ class StackResult:
             labels = self.layout.labels(index)
             part: dict[str, Any] = {name: [label] * len(frames) for name, label in labels.items()}
             part |= plane.table | {"frame": list(frames), "alpha": [plane.alpha] * len(frames)}
+            if self.layout.focus:
+                drift = self.layout.focus.get(self.layout.motion_group(index))
+                part["dz"] = [0.0] * len(frames) if drift is None else drift.tolist()
             if len(set(names)) > 1:
                 part["source"] = [names[frame] for frame in frames]
             for name, column in part.items():

@@ -12,6 +12,7 @@ from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, within
 from napari_srhyper.stacks.colour import find_mosaic, in_colour, raw_layout
+from napari_srhyper.stacks.focus import with_focus
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.motion import drafting, finds_motion, following, for_window, leaders_of
 from napari_srhyper.stacks.notes import run_notes
@@ -85,6 +86,7 @@ def _layout_steps(
         own = {i: replace(own[i], psf=measured[i].psf) for i in indices}
     if sky_start is not None:
         own = {i: sky_start.in_cells(own[i]) for i in indices}
+    layout = yield from run_task(partial(with_focus, layout, own), "Comparing the planes", 0)
     leader_of = {index: index for index in indices}
     if finds_motion(start):
         leader_of = yield from run_task(partial(leaders_of, layout), "Comparing the planes", 0)

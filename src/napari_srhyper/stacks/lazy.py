@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.array.slicing import normalize_index
@@ -15,6 +16,12 @@ from dask.array.slicing import normalize_index
 #: Opens a file, and yields the given rows and columns of each of the planes with these numbers.
 PlaneReader = Callable[[Sequence[int], slice, slice], Iterator[np.ndarray]]
 CHUNK_VALUES = 2**22
+
+
+def in_memory(array: Any) -> np.ndarray:
+    """In floating point, with NaN where masked. It starts no tasks, so that a task may call it."""
+    array = array.compute(scheduler=dask.get) if isinstance(array, da.Array) else array
+    return np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
