@@ -64,7 +64,8 @@ class Superpixels(Frames):
 
     @classmethod
     def of(cls, raw: Frames) -> "Superpixels":
-        return cls(np.broadcast_to(0, (len(raw), *np.floor_divide(raw.shape, 2))), raw=raw)
+        data = np.broadcast_to(0, (len(raw), *np.floor_divide(raw.shape, 2)))
+        return cls(data, centre=raw.centre, scale=raw.scale, digit=raw.digit, raw=raw)
 
     def read(self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]) -> Crop:
         crop = self.raw.read(frames, 2 * corners, (2 * shape[0], 2 * shape[1]))

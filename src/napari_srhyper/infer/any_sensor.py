@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_srhyper.data import blank
+from napari_srhyper.data.filters import over_3x3, repeated
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.raw import RawFrames, Superpixels
 from napari_srhyper.infer import alignment, defects
@@ -18,6 +20,17 @@ def align(frames: Frames, indices: np.ndarray, start: Motion, turning: bool) -> 
     blocks = Superpixels.of(frames)
     found = alignment.align(blocks, indices, _resampled(start, blocks.shape, 2, 0.5), turning)
     return replace(found, motion=_resampled(found.motion, frames.shape, 0.5, -0.25))
+
+
+def blank_pixels(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndarray | None:
+    """`blank.blank_pixels`, for raw frames in whole blocks, since an empty colour is not blank."""
+    if not isinstance(frames, RawFrames):
+        return blank.blank_pixels(frames, indices, motion)
+    blocks = Superpixels.of(replace(frames, dark=None, flat=None))
+    if (found := blank.blank_pixels(blocks, indices, _resampled(motion, blocks.shape, 2, 0.5))) is None:
+        return None
+    odd = [(0, n % 2) for n in frames.shape]
+    return over_3x3(np.logical_or, np.pad(repeated(found, 2), odd, "edge"))
 
 
 def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndarray:

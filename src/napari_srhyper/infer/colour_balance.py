@@ -31,7 +31,9 @@ def in_balance(fit: Fit, task: Task) -> Fit:
     for _ in range(MOST_REBALANCINGS):
         if (frames := _rebalanced(fit.estimate, task.allowed)) is None:
             break
-        fit = fit_sample(frames, fit.estimate.parameters, fit.estimate.patch.regions, task)
+        # Changes of colour may have passed for backgrounds, which are now tested for again.
+        start = replace(fit.estimate.parameters, has_backgrounds=False)
+        fit = fit_sample(frames, start, fit.estimate.patch.regions, task)
     return fit
 
 
@@ -55,7 +57,7 @@ def _rebalanced(estimate: Estimate, allowed: Collection[str]) -> RawFrames | Non
 
 def _level_steps(estimate: Estimate) -> np.ndarray | None:
     """`(2, frame, colour)`: the gains and offsets that fit the residuals, if they are notable."""
-    residuals = estimate.likelihood.censored(estimate.residuals)
+    residuals = estimate.likelihood.censored(estimate.residuals) + estimate.patch.background
     scene, steps, explained = scene_as_seen(estimate, estimate.residuals), [], 0.0
     for colour in range(3):
         weights = estimate.diagonal * (estimate.patch.colours == colour)

@@ -46,6 +46,8 @@ class Parameters:
     alpha: float = 1.0
     #: Of a colour scene, in which alpha is the first component's.
     palette: Palette | None = None
+    #: Whether the frames have backgrounds of their own, which each patch then fits for itself.
+    has_backgrounds: bool = False
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod

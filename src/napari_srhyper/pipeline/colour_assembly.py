@@ -59,6 +59,10 @@ class ColourAssembly:
         self.gains = frames.balance[kept].mean(0)
         self.offsets = (frames.tints[kept].mean(0) + (self.gains - 1) * offset) / gain
 
+    @property
+    def has_pattern(self) -> bool:
+        return self.assemblies[0].has_pattern
+
     def add(self, tile: Tile, parts: list[TileResult]) -> None:
         levels = zip(self.gains.tolist(), self.offsets.tolist(), strict=True)
         for assembly, part, (gain, offset) in zip(self.assemblies, parts, levels, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.infer.colour_views import components, of_colour
 from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tile import TileResult, as_asked, final_image, solve_tile, tile_result
@@ -23,13 +24,15 @@ def restore_colours(
     images, parts = _as_asked(image, estimate, found, tile, settings), []
     assert isinstance(found.frames, RawFrames)
     for c in range(3):
-        view, own = of_colour(estimate, c), replace(found, frames=replace(found.frames, only=c))
+        view = of_colour(estimate, c)
+        own = replace(found, frames=replace(found.frames, only=c), may_have_pattern=False)
         chosen = (pixels & view.patch.valid for pixels in (rejected, left_out))
         planes = {name: values[c] for name, values in images.items()}
         parts.append(tile_result(image[c], planes, view, *chosen, own, tile, settings))  # type: ignore[call-arg]
     # A pixel of any colour measures its place, since the colours are solved together.
     coverage = parts[0].coverage + parts[1].coverage + parts[2].coverage
-    return [replace(part, coverage=coverage) for part in parts]
+    has_pattern = found.may_have_pattern and shows_pattern(estimate)
+    return [replace(part, coverage=coverage, has_pattern=has_pattern) for part in parts]
 
 
 def _as_asked(
