@@ -24,6 +24,8 @@ CORRECTION_HELP = {
     "photon_noise": "let the noise grow with brightness",
     "frame_blur": "fit blur that differs between frames",
     "rotation": "fit rotation and scale",
+    "backgrounds": "remove each frame's own gradient, row noise and interference",
+    "pattern": "estimate and remove what stays on the sensor",
 }
 STOP_SIGNALS = ("SIGTERM", "SIGHUP")
 PSF_HELP = (

@@ -101,7 +101,7 @@ def _run_one(options: Options) -> None:
         save_table(options["table"], result)
     if "save_settings" in options:
         save_settings(options["save_settings"], settings, frame_axis, window)
-    print(_aligned(result.table), "", *map(result.summary, result.planes), sep="\n")
+    print(_aligned(result.table), "", *map(result.summary, result.fits), sep="\n")
     for note in result.notes:
         print("Warning:" if note in result.warnings else "Note:", note)
     print(f"Wrote {output}")

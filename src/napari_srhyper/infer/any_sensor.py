@@ -27,7 +27,9 @@ def blank_pixels(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndar
     if not isinstance(frames, RawFrames):
         return blank.blank_pixels(frames, indices, motion)
     blocks = Superpixels.of(replace(frames, dark=None, flat=None))
-    if (found := blank.blank_pixels(blocks, indices, _resampled(motion, blocks.shape, 2, 0.5))) is None:
+    if (
+        found := blank.blank_pixels(blocks, indices, _resampled(motion, blocks.shape, 2, 0.5))
+    ) is None:
         return None
     odd = [(0, n % 2) for n in frames.shape]
     return over_3x3(np.logical_or, np.pad(repeated(found, 2), odd, "edge"))

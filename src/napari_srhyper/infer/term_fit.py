@@ -46,10 +46,14 @@ class TermFit:
         moves = np.array([term.moves for term in terms])[self._owners]
         if moves.any():
             damping += moves * information * _lost_curvature(estimate, information[:, :2].sum())
+        leverage = estimate.prior.leverage() * (self.weights > 0)
+        for number, term in enumerate(terms):
+            damping[:, self._owners == number] += term.occam_curvature(
+                leverage, estimate.parameters
+            )
         self._set_curvature(curvature, damping)
 
         residuals = estimate.likelihood.censored(estimate.residuals)
-        leverage = estimate.prior.leverage() * (self.weights > 0)
         occam = np.hstack([term.occam(leverage, estimate.parameters) for term in terms])
         self._pull = occam
         self._dropped: np.ndarray | float = 0.0

@@ -68,6 +68,10 @@ class Term(ABC):
         """
         return np.zeros((len(parameters), len(self.plausible)))
 
+    def occam_curvature(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray | float:
+        """The derivative of `occam`, where it may exceed what the scene itself gives."""
+        return 0.0
+
 
 class Shifts(Term):
     """(dy, dx) at the frame's centre, in input pixels."""
@@ -128,6 +132,9 @@ class Levels(Term):
 
     def occam(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.outer(leverage.sum((1, 2)) / parameters.gains, (1, 0))
+
+    def occam_curvature(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self.occam(leverage, parameters) / parameters.gains[:, None]  # as on an empty plane
 
 
 class Blur(Term):

@@ -209,4 +209,4 @@ def _each_channel(result: StackResult) -> list[Index]:
     """The clearest plane, in every channel."""
     layout, clearest = result.layout, result.clearest
     others = [k for k, axis in enumerate(layout.plane_axes) if axis != layout.stack.channel_axis]
-    return [index for index in result.planes if all(index[k] == clearest[k] for k in others)]
+    return [index for index in result.fits if all(index[k] == clearest[k] for k in others)]

@@ -20,6 +20,7 @@ WARP_COLUMNS = [[f"warp_{axis}_{'y' * i}{'x' * j}" for i, j in POWERS[1:]] for a
 def full_table(result: Result | StackResult) -> dict[str, list[Any]]:
     """The frame table, with all that is needed to give its motion back."""
     result = StackResult.of(result) if isinstance(result, Result) else result
+    result = result.joint or result
     table, motions = result.table, [plane.motion for plane in result.planes.values()]
     if not all(motion.is_translation for motion in motions):
         count = max(motion.coefficients.shape[2] for motion in motions)

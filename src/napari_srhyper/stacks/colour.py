@@ -94,13 +94,16 @@ def in_colour(result: StackResult, given: Layout, mosaic: str) -> StackResult:
     axis = colour_axis(given)
     layout = replace(given, stack=_as_rgb(given.stack, mosaic)) if axis is None else given
     place = len(layout.shape) - 1 if axis is None else layout.plane_axes.index(axis)
-    planes = {}
+    planes, joint, indices = {}, {}, {}
     for index in np.ndindex(layout.shape):
-        plane = result.planes[index[:place] + index[place + 1 :]]
+        indices[index] = own = index[:place] + index[place + 1 :]
+        plane = result.planes[own]
         assert isinstance(plane, ColourResult)
         planes[index] = replace(plane.colours[index[place]], notes=plane.notes)
-    layout = replace(layout, focus=result.layout.focus)
-    return replace(result, layout=layout, planes=planes)
+        # Without the luminance, which would take a third more memory.
+        joint[own] = replace(plane.colours[0], notes=plane.notes, rejected=plane.rejected)
+    together = replace(result, planes=joint)
+    return replace(result, layout=layout, planes=planes, joint=together, joint_indices=indices)
 
 
 def _as_rgb(stack: Stack, mosaic: str) -> Stack:

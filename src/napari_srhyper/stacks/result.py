@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,10 @@ class StackResult:
     run_notes: tuple[str, ...] = ()
     #: On a chosen grid: an output pixel's height and width, in the source's unit.
     chosen_pixel: tuple[float, float] | None = None
+    #: If colours were solved together: the same run with one plane for the three, and which of
+    #: its planes each of `planes` is a colour of.
+    joint: StackResult | None = None
+    joint_indices: dict[Index, Index] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Result) -> StackResult:
@@ -54,6 +58,14 @@ class StackResult:
     def first(self) -> Result:
         """The first plane, which for a plain stack of frames is the only one."""
         return next(iter(self.planes.values()))
+
+    @property
+    def fits(self) -> dict[Index, str]:
+        """The planes that have a fit of their own, and their names. Red stands for its colours."""
+        if self.joint is None:
+            return {index: self.layout.describe(index) for index in self.planes}
+        firsts = {joint: index for index, joint in reversed(self.joint_indices.items())}
+        return {firsts[joint]: name for joint, name in self.joint.fits.items()}
 
     @cached_property
     def clearest(self) -> Index:
@@ -153,6 +165,8 @@ class StackResult:
     @property
     def table(self) -> dict[str, list[Any]]:
         """`Result.table` for all planes, with alpha. Frames are counted through the whole stack."""
+        if self.joint is not None:
+            return self.joint.table
         columns: dict[str, list[Any]] = defaultdict(list)
         names = [exposure.name for exposure in self.layout.exposures]
         for index, plane in self.planes.items():
@@ -172,6 +186,8 @@ class StackResult:
     @property
     def notes(self) -> tuple[str, ...]:
         """All that the user should know. A note that only some planes have names them."""
+        if self.joint is not None:
+            return self.joint.notes
         places = defaultdict(list)
         for index, plane in self.planes.items():
             for note in plane.notes:
@@ -190,6 +206,8 @@ class StackResult:
     def summary(self, index: Index | None = None) -> str:
         """One sentence on a plane, by default the clearest, in the source's physical units."""
         index = self.clearest if index is None else index
+        if self.joint is not None:
+            return self.joint.summary(self.joint_indices[index])
         plane, source = self.planes[index], self.source
         known = source.unit != NO_UNIT
         cell = self.scale[self.axes.rindex("X")] * self.settings.factor

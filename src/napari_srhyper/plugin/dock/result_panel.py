@@ -99,7 +99,7 @@ class ResultPanel(QWidget):
             label.setText(text[:MOST_NOTE_LETTERS] + "..." * (len(text) > MOST_NOTE_LETTERS))
             label.setVisible(bool(text))
         with self.plane.changed.blocked():
-            self.plane.offer((run.result.layout.describe(i), i) for i in run.result.planes)
+            self.plane.offer((name, index) for index, name in run.result.fits.items())
         self.plane.changed.emit(self.plane.value)
         self.follow_layers()
 
