@@ -83,6 +83,12 @@ def test_a_white_balance_in_the_camera_costs_nothing(photo):
     assert_allclose(burst.error(balanced.image / gains), burst.error(result), rtol=0.025)
 
 
+def test_a_saturated_colour_leaves_the_others_as_they_were(photo):
+    burst, result = photo
+    clipped = burst.run(burst.raw(2).clip(None, 225), mosaic="RGGB", saturation=225)
+    assert burst.error(clipped)[2] < 1.3 * burst.error(result)[2]
+
+
 def test_stars_keep_their_colours_through_rays_hot_pixels_and_changing_light(stars):
     burst, raw, places = stars
     rng, colours = np.random.default_rng(1), filters("RGGB", raw.shape[1:])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from napari_srhyper.data.filters import filled
+from napari_srhyper.data.filters import filled, over_3x3
 from napari_srhyper.data.frames import Crop, Frames
 from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.model.camera import Camera
@@ -158,6 +158,13 @@ class Patch:
             return None
         pixels = (self.pixels(k, slice(None), slice(None)) for k in range(len(self.values)))
         return np.array([self.frames.colours_at(p[..., 0], p[..., 1]) for p in pixels])
+
+    @cached_property
+    def near_saturated(self) -> np.ndarray | None:
+        """The saturated pixels and their neighbours, which in a mosaic are of their own colour."""
+        if self.saturated is None:
+            return None
+        return over_3x3(np.logical_or, self.saturated, 1 if self.colours is None else 2)
 
     def valid_by_colour(self) -> list[np.ndarray]:
         """`valid`, once for each colour of the frames."""

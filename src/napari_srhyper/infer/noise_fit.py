@@ -93,8 +93,8 @@ def fit_noise(
     """`residuals` are those of `solved`, which was solved for with `weights`."""
     patch, parameters = solved.patch, solved.parameters
     noise, sound = parameters.noise, patch.valid & ~weights.gross
-    if patch.saturated is not None:
-        sound &= ~over_3x3(np.logical_or, patch.saturated)
+    if patch.near_saturated is not None:
+        sound &= ~patch.near_saturated
     counted = sound * cells
     if not counted.any():
         return noise

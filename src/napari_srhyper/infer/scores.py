@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_srhyper.data.filters import over_3x3
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.model.compiled import kernel
 from napari_srhyper.model.parameters import Parameters
@@ -38,7 +37,7 @@ def scores_of(
         residuals,
         patch.valid,
         patch.variance,
-        None if patch.saturated is None else over_3x3(np.logical_or, patch.saturated),
+        patch.near_saturated,
         np.float32(noise.model_error**2) * unmodelled,
         np.square(slack),
         np.column_stack([parameters.gains, parameters.offsets, noise.variances]).astype("f4"),

@@ -12,13 +12,13 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.infer.alignment import align
 from napari_srhyper.model.motion import Motion
 
-#: Gaussians, in input pixels. What is finer is aliased, and what is wider looks alike in all planes.
+#: Gaussians, in input pixels. Finer detail is aliased, and wider looks alike in all planes.
 BAND = (1.0, 4.0)
 #: The planes are cut into this many blocks a side, which are left out in turn to give the errors.
 BLOCKS = 4
 #: A drift counts from this many standard errors, and from this share of a plane.
 SIGMAS, NEGLIGIBLE = 4.0, 0.1
-#: Where the correlation rises less, the stacks show nothing of each other, or the same at any depth.
+#: Where the correlation rises less, the stacks are unrelated, or the same at any depth.
 LEAST_PEAK = 0.1
 #: A frame whose drift is less certain than this, in planes, is left where it is.
 LARGEST_ERROR = 0.5

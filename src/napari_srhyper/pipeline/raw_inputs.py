@@ -15,7 +15,7 @@ IN_GREY = "The image is their luminance. For colour, use reconstruct_stack."
 
 
 def with_mosaic(inputs: Inputs) -> tuple[Inputs, tuple[str, ...]]:
-    """With `RawFrames`, if the settings or the frames show a mosaic; and a note if it is a guess."""
+    """With `RawFrames`, if the settings or the frames show a mosaic; and a note on a guess."""
     frames, settings = inputs.frames, inputs.settings
     asked = (frames.loaded(k).data[0] for k in spaced(len(frames), FRAMES_ASKED))
     seen = None if settings.mosaic else seen_mosaic(asked)
