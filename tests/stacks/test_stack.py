@@ -228,6 +228,6 @@ print(len(threads), len(parts))
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"1", b"1"]
 
 
-def test_raw_colour_frames_get_a_warning():
+def test_frames_that_are_said_to_be_raw_give_colour():
     result = sr.reconstruct_stack(sr.Stack(burst(), "TYX", mosaic="RGGB"), method="sar")
-    assert any("raw colour" in warning for warning in result.warnings)
+    assert result.axes == "YXS" and not result.warnings
