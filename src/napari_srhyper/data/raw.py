@@ -22,6 +22,8 @@ class RawFrames(Frames):
     #: `(frame, colour)`, in the units of `Frames.read`.
     tints: np.ndarray = field(default_factory=lambda: np.zeros((1, 3)))
     balance: np.ndarray = field(default_factory=lambda: np.ones((1, 3)))
+    #: Whether a fit must leave those two as they are.
+    keeps_balance: bool = False
     #: Read only the pixels of this colour.
     only: int | None = None
 

@@ -40,19 +40,20 @@ def in_balance(fit: Fit, task: Task) -> Fit:
 def _rebalanced(estimate: Estimate, allowed: Collection[str]) -> RawFrames | None:
     """The frames with the tints and balance that the residuals ask for, if they ask for any."""
     frames, parameters = estimate.patch.frames, estimate.parameters
-    if not isinstance(frames, RawFrames):
+    if not isinstance(frames, RawFrames) or frames.keeps_balance:
         return None
-    steps = _level_steps(estimate) if "levels" in allowed else None
-    gains, offsets = np.zeros((2, len(parameters), 3)) if steps is None else steps
-    # Unfitted levels would pass for noise.
-    noises = _noise_ratios(estimate) if steps is None and frames.variance is None else None
-    if steps is None and noises is None:
+    if "levels" in allowed and (steps := _level_steps(estimate)) is not None:
+        gains, offsets = steps
+        changes = 1 + np.clip(gains / parameters.gains[:, None], -LONGEST_STEP, LONGEST_STEP)
+    # Unfitted levels would pass for noise, so that comes second.
+    elif frames.variance is None and (ratios := _noise_ratios(estimate)) is not None:
+        changes, offsets = ratios, 0
+    else:
         return None
     tints, balance, rows = frames.tints.copy(), frames.balance.copy(), parameters.indices
-    changes = 1 + np.clip(gains / parameters.gains[:, None], -LONGEST_STEP, LONGEST_STEP)
     tints[rows] += balance[rows] * (offsets + parameters.offsets[:, None] * (1 - changes))
     balance[rows] *= changes
-    return replace(frames, tints=tints, balance=balance * (1 if noises is None else noises))
+    return replace(frames, tints=tints, balance=balance)
 
 
 def _level_steps(estimate: Estimate) -> np.ndarray | None:

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from napari_srhyper.data.filters import enlarged
-from napari_srhyper.data.patch import Patch
+from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate
-from napari_srhyper.infer.restoration import back_projected, restore
+from napari_srhyper.infer.restoration import back_projected
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.model.stencils import smoothed
-from napari_srhyper.priors.colour import ColourAdaptivePrior
+from napari_srhyper.priors.colour import ColourAdaptivePrior, ColourSarPrior
 from napari_srhyper.priors.colour_leverage import palette_of
 
 #: The Gaussian, in input pixels, through which the residuals' hue is added back. It spans the
@@ -19,11 +19,16 @@ from napari_srhyper.priors.colour_leverage import palette_of
 HUE_WINDOW = 1.5
 
 
+def pixels_of(patch: Patch, colour: int) -> Patch:
+    """As a grey patch, in which the other colours' pixels are not valid."""
+    own = _as_grey(patch)
+    own.valid = patch.valid_by_colour()[colour]
+    return own
+
+
 def of_colour(estimate: Estimate, colour: int) -> Estimate:
     """One colour's scene, with only that colour's pixels."""
-    patch, own = _as_grey(estimate.patch), estimate.patch.colours == colour
-    patch.valid = patch.valid & own
-    view = _on(patch, estimate.parameters, estimate)
+    view = _on(pixels_of(estimate.patch, colour), estimate.parameters, estimate)
     return replace(view, spectrum=estimate.spectrum[colour])
 
 
@@ -61,11 +66,14 @@ def back_projected_colours(
     return palette.colours(np.array([first, *(enlarged(hue, parameters.factor) for hue in hues)]))
 
 
-def without_colour(patch: Patch, parameters: Parameters) -> Patch:
-    """The frames as they would be if each place had its brightness in grey."""
-    estimate, grey = restore(patch, parameters, 1.0), _as_grey(patch)
-    grey.values = grey.camera(parameters).forward(estimate.grey_spectrum) + estimate.residuals
-    return grey
+def without_colour(estimate: Estimate) -> Estimate:
+    """The first component, and the frames that a grey sensor would have taken of it."""
+    patch, parameters = _as_grey(estimate.patch), replace(estimate.parameters, palette=None)
+    grey = replace(_on(patch, parameters, estimate), spectrum=estimate.grey_spectrum)
+    patch.values = grey.camera.forward(grey.spectrum) + per_frame(parameters.offsets)
+    patch.values += estimate.residuals
+    assert isinstance(estimate.prior, ColourAdaptivePrior | ColourSarPrior)
+    return replace(grey, prior=estimate.prior.parts[0], inherited=estimate.weights)
 
 
 def _as_grey(patch: Patch) -> Patch:

@@ -94,7 +94,9 @@ class Likelihood:
     def _witnesses(self) -> np.ndarray:
         """Chosen by position, so that they span the field and ignore the order of the frames."""
         by_position = np.lexsort(self.parameters.motion.shifts.T)
-        return by_position[spaced(len(by_position), WITNESSES)]
+        valid = self.patch.valid[:, ::4, ::4]  # each pointing of a mosaic needs its own
+        pointings = round(len(valid) * valid.any(0).sum() / max(valid.sum(), 1))
+        return by_position[spaced(len(by_position), WITNESSES * max(pointings, 1))]
 
     @cached_property
     def _witness_counts(self) -> np.ndarray:
@@ -102,9 +104,14 @@ class Likelihood:
 
     @cached_property
     def _seen(self) -> np.ndarray:
-        """Where each witness has a pixel; or one nearby, where that leaves a frame unchecked."""
+        """Where each witness has a pixel; or one nearby, where that leaves a frame unchecked.
+
+        One at its border may miss the top of a source, and gives way to any that sees all around.
+        """
         valid = self.patch.valid[self._witnesses]
-        return valid | (over_3x3(np.logical_or, valid) & (self._witness_counts < 2))
+        near = over_3x3(np.add, valid.view(np.uint8))
+        whole = valid & (near > 6)
+        return whole | (~whole.any(0) & (valid | ((near > 0) & (self._witness_counts < 2))))
 
     @cached_property
     def consensus(self) -> tuple[np.ndarray, np.ndarray]:
@@ -149,6 +156,8 @@ class Likelihood:
         )
         if self.patch.saturated is not None:  # the consensus says nothing of what lies above
             residuals[self.patch.saturated] = 0
+        if self.patch.flow is not None:  # a frame's star may lie cells away from the others'
+            slack = BORDER_CONTRAST * over_3x3(np.maximum, over_3x3(np.maximum, slack), 2)
         found = scores_of(residuals, self.patch, parameters, self.unmodelled, slack)
         self._discount(found.scores, self._seen.sum(0, np.uint8) > 1)
         return found

@@ -15,17 +15,19 @@ from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.colour_balance import in_balance
 from napari_srhyper.infer.fit import Fit, Task
+from napari_srhyper.infer.flow_evidence import shows_local_motion, two_way_offset
 from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.infer.noise_fit import with_shared_error
 from napari_srhyper.infer.sample_fit import fit_enough
 from napari_srhyper.infer.still_detail import StillDetail, still_detail
 from napari_srhyper.measure.detail import hidden_detail, is_aliased
+from napari_srhyper.measure.noise_law import NoiseLaw
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
-from napari_srhyper.pipeline.diagnosis import has_local_motion, misfit_notes, pattern_note
+from napari_srhyper.pipeline.diagnosis import misfit_notes, pattern_note
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.self_calibration import self_calibrated
 from napari_srhyper.pipeline.settings import CORRECTIONS
@@ -59,6 +61,8 @@ class Calibration:
     may_have_pattern: bool = False
     #: The variance of a white pattern that the frames had or may have, over their mean's noise.
     pattern_power: float = 0.0
+    #: For the errors of the linear method.
+    noise_law: NoiseLaw | None = None
 
 
 def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
@@ -89,9 +93,9 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         else:
             said.append(notes.NOT_ALIGNED)
     if "shifts" not in allowed:
-        allowed.discard("rotation")
+        allowed -= {"rotation"} if motion.certain else {"rotation", "local_motion"}
     if len(start) < FEWEST_FRAMES:
-        allowed.discard("pattern")
+        allowed -= {"pattern", "local_motion"}
     blank = blank_pixels(frames, start.indices, start.motion) if "pattern" in allowed else None
     pattern = None if blank is None else SensorPattern.masking(blank)
     if blank is not None:
@@ -101,13 +105,20 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         frames = replace(frames, defects=sensor_defects(frames, start.indices, start.motion))
     fixed = in_scaled_units(inputs.given, frames)[given.indices]
     # One smoothness misplaces frames of bright points, so shifts are always judged adaptively.
-    task = Task(given, fixed, allowed, settings.method == "adaptive" or "shifts" in allowed)
+    task = Task(given, fixed, allowed, settings.method != "sar" or "shifts" in allowed)
     sensor = self_calibrated(frames, start, task, suspects_pattern)
     fit = in_balance(sensor.fit, task := task.without("pattern"))
     frames = fit.estimate.patch.frames
     if sensor.pattern is not None:
         pattern = sensor.pattern.after(pattern)
         said.append(pattern_note(sensor))
+    if "local_motion" in allowed:
+        two_way = two_way_offset(fit.estimate.patch, start.indices, start.motion.shifts)
+        if two_way or shows_local_motion(fit.estimate):
+            start = replace(start, has_flow=True, two_way=two_way)
+            task = task.without("shifts", "rotation")
+            fit = fit_enough(frames, start, replace(task, given=start))
+            said.append(notes.local_motion(two_way))
     fit, task, rejects, reasons = _without_bad_frames(fit, start, task)
     left_out |= reasons
     still = still_detail(fit.estimate) if sensor.local is None else StillDetail()
@@ -117,9 +128,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         fit = _with_shared_noise(fit, task, still.sure)
         said.append(notes.inseparable_pattern(np.sqrt(still.sure) * frames.scale))
     aliased = is_aliased(fit.sar)
-    is_moving = has_local_motion(fit.estimate)
-    # Smaller pixels would also absorb some of the seeing, but are not its cause.
-    if aliased and not is_moving:
+    if aliased and not start.has_flow:
         fit = _with_likeliest_pixels(fit, task)
     if (fill := fit.estimate.parameters.fill_factor) < settings.fill_factor:
         said.append(notes.small_pixels(fill))
@@ -135,7 +144,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     if wanted in left_out and (settings.reference is not None or wanted not in settings.exclude):
         said.append(notes.other_reference(wanted, left_out[wanted], fitted.indices[reference]))
     is_given = inputs.motion is not None and not (settings.refine or motion.certain)
-    said += misfit_notes(fit.estimate, given if is_given else None, is_moving)
+    said += misfit_notes(fit.estimate, given if is_given else None)
     if "shifts" in allowed:
         fitted, *rejects = anchored([fitted, *rejects], reference, motion)
     anchor = slice(None) if inputs.is_movie else reference

@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # the command line reads the defaults without loading the num
     from napari_srhyper.model.motion import Motion
     from napari_srhyper.model.psf import PSF
 
-METHODS = ("adaptive", "sar", "published")
+METHODS = ("adaptive", "linear", "sar", "published")
 EXTENTS = ("reference", "union")
 MEASURED_PSFS = ("stars", "likelihood")
 CORRECTIONS = (
@@ -27,6 +27,7 @@ CORRECTIONS = (
     "photon_noise",
     "frame_blur",
     "rotation",
+    "local_motion",
     "backgrounds",
     "pattern",
 )
@@ -59,7 +60,9 @@ class Settings:
     refine
         Take `shifts` as starting positions, and refine them from the data.
     method
-        "adaptive" (best), "sar" (one global smoothness; fastest) or "published" (the papers).
+        "adaptive" (the sharpest picture), "linear" (one to measure: every source has the same
+        known PSF, and errors come with it), "sar" (one global smoothness; fastest) or
+        "published" (the papers).
     reference
         The frame whose position and levels the result keeps. None: the first usable one.
     exclude
@@ -81,13 +84,17 @@ class Settings:
     noise_groups
         "frame" (a beta each), "shared", or one label per frame: equal labels share a beta.
     output_psf
-        Give the scene as this PSF would show it.
-    outliers, bad_frames, levels, photon_noise, frame_blur, rotation, backgrounds, pattern
+        Give the scene as this PSF would show it. With "linear", None keeps the optics' blur and
+        sharpens the pixels' only.
+    outliers, bad_frames, levels, photon_noise, frame_blur, rotation
         The corrections. Each acts only when the data call for it; False switches it off.
+    local_motion, backgrounds, pattern
+        Three more: seeing or a scanner's motion, what each frame adds, what stays on the sensor.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
     draws
-        How many images to draw from the posterior, for the errors of aperture sums.
+        How many images to draw from the posterior, or with "linear" from the noise, for the
+        errors of any measurement.
     """
 
     factor: int = 2
@@ -112,6 +119,7 @@ class Settings:
     photon_noise: bool = True
     frame_blur: bool = True
     rotation: bool = True
+    local_motion: bool = True
     backgrounds: bool = True
     pattern: bool = True
     uncertainty: bool = False
@@ -142,6 +150,11 @@ class Settings:
             not isinstance(self.saturation, Real) or math.isnan(self.saturation)
         ):
             raise InputError(f"The saturation must be a number, not {self.saturation!r}.")
+
+    @property
+    def has_uncertainty(self) -> bool:
+        """An image to measure always comes with its errors."""
+        return self.uncertainty or self.method == "linear"
 
 
 def _require_whole(name: str, value: Any, lowest: int, highest: int) -> None:

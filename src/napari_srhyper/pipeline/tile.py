@@ -11,14 +11,18 @@ from napari_srhyper.infer.estimate import Estimate, residuals_of
 from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.infer.restoration import back_projected, restore, varying
 from napari_srhyper.measure.aligned_mean import aligned_mean
+from napari_srhyper.measure.coadd import Coadd
 from napari_srhyper.measure.g_sum import g_sum
 from napari_srhyper.measure.uncertainty import Errors
+from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tiling import Tile, scaled
 
 #: Gaps are bridged up to this many input pixels from the data. Beyond, the image is left flat.
 BRIDGED = 2
+#: Of the adaptive prior. The linear image needs the scene only to keep bright stars from aliasing.
+LINEAR_ROUNDS = 1
 
 
 @dataclass
@@ -28,6 +32,8 @@ class TileResult:
     #: By the name that they have in `Result`.
     images: dict[str, np.ndarray]
     coverage: np.ndarray
+    #: How many cells lie outside every frame.
+    outside: int
     saturated: bool
     reference_frame: np.ndarray
     #: The light of an average frame above the median: in the image, and left out as varying.
@@ -37,41 +43,67 @@ class TileResult:
     residuals: tuple[np.ndarray, np.ndarray] | None
     #: Whether it shows a pattern on the sensor that the sample missed.
     has_pattern: bool = False
+    #: `(frame, 2, y, x)`, at the output's cells that are multiples of `REPORT_STEP`.
+    flow: np.ndarray | None = None
+
+
+def solved(patch: Patch, parameters: Parameters, settings: Settings) -> Estimate:
+    if settings.method == "linear" and not parameters.has_flow:  # the rounds refit the flow too
+        return restore(patch, parameters, settings.alpha_scale, LINEAR_ROUNDS)
+    return restore(patch, parameters, None if settings.method == "sar" else settings.alpha_scale)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A tile's estimate, and what each `(frame, y, x)` pixel counts for in its image."""
+
+    #: As it was read, with any backgrounds.
+    patch: Patch
+    estimate: Estimate
+    weights: np.ndarray
+    rejected: np.ndarray
+    #: The rejected pixels that are light which varies.
+    left_out: np.ndarray
+
+    @classmethod
+    def of(cls, found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> "Solution":
+        parameters = found.parameters
+        patch = Patch(found.frames, parameters, tile.regions)
+        estimate = solved(patch, parameters, settings)
+        rejected = estimate.weights.outliers & settings.outliers
+        left_out = varying(estimate) if settings.outliers else rejected
+        if is_movie:
+            rejected, left_out = rejected & ~left_out, np.zeros_like(left_out)
+        # A movie shows the plain mean of its frames, however noisy some of them are.
+        weights = patch.valid / per_frame(parameters.gains) if is_movie else estimate.weights.even
+        return cls(patch, estimate, weights * ~rejected, rejected, left_out)
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
-    estimate, rejected, left_out = solve_tile(found, tile, settings, is_movie)
-    image = final_image(estimate, rejected, is_movie)
-    images = as_asked(image, estimate, found, settings, seed=abs(tile.regions.corners[0]))
-    return tile_result(image, images, estimate, rejected, left_out, found, tile, settings)
-
-
-def solve_tile(
-    found: Calibration, tile: Tile, settings: Settings, is_movie: bool
-) -> tuple[Estimate, np.ndarray, np.ndarray]:
-    """The estimate, the rejected pixels, and those of them that are light which varies."""
-    parameters = found.parameters
-    patch = Patch(found.frames, parameters, tile.regions)
-    scale = settings.alpha_scale if settings.method == "adaptive" else None
-    estimate = restore(patch, parameters, scale)
-    rejected = estimate.weights.outliers & settings.outliers
-    left_out = varying(estimate) if settings.outliers else rejected
-    if is_movie:
-        rejected, left_out = rejected & ~left_out, np.zeros_like(left_out)
-    return estimate, rejected, left_out
+    solution = Solution.of(found, tile, settings, is_movie)
+    estimate, rng = solution.estimate, np.random.default_rng(abs(tile.regions.corners[0]))
+    if found.noise_law is None:
+        image = final_image(solution)
+        images = as_asked(image, estimate, found, settings, rng)
+    else:
+        variances = found.noise_law.variances(estimate)
+        coadd = Coadd(estimate, solution.weights, variances, settings.output_psf)
+        images = _with_errors(image := coadd.image(), coadd, settings, rng)
+    return tile_result(solution, image, images, found, tile, settings)
 
 
 def tile_result(
+    solution: Solution,
     image: np.ndarray,
     images: dict[str, np.ndarray],
-    estimate: Estimate,
-    rejected: np.ndarray,
-    left_out: np.ndarray,
     found: Calibration,
     tile: Tile,
     settings: Settings,
 ) -> TileResult:
-    patch, parameters, factor = estimate.patch, found.parameters, settings.factor
+    """`image` is the scene and `images` are what was asked for, all on the whole grid."""
+    patch, estimate, parameters = solution.patch, solution.estimate, found.parameters
+    rejected, left_out, factor = solution.rejected, solution.left_out, settings.factor
+    images = {name: patch.inside(whole) for name, whole in images.items()}
     usable = patch.valid & ~rejected
     coverage = near = usable.sum(0, dtype=np.uint16)
     if not coverage[tile.source].all():
@@ -79,12 +111,12 @@ def tile_result(
             near = over_3x3(np.logical_or, near)
         far = ~repeated(near, factor)
         images["image"][far] = 0
-        if settings.uncertainty:
+        if settings.has_uncertainty:
             images["uncertainty"][far] = np.maximum(images["uncertainty"][far], 1)
     saturated = np.zeros_like(coverage)
     if patch.saturated is not None:
         saturated = (patch.saturated & usable).sum(0, dtype=np.uint16)
-    moves, values = estimate.camera.displacements, _in_scene_levels(patch, found)
+    moves, values = patch.displacements(parameters.motion), _in_scene_levels(patch, found)
     for name, plain in (
         ("g_sum", g_sum(values, usable, moves, factor)),
         ("aligned_mean", aligned_mean(patch, parameters, moves)),
@@ -100,40 +132,47 @@ def tile_result(
 
     residuals = None
     if settings.residuals:
-        misses = residuals_of(patch.grid.spectrum(image), patch, parameters, estimate.camera)
+        misses = estimate.residuals
+        if found.noise_law is None:  # the linear image is not the scene, but the scene blurred
+            misses = residuals_of(patch.grid.spectrum(image), patch, parameters, estimate.camera)
         residuals = frame_pixels(patch.valid), misses[patch.valid & core]
     shown = np.maximum(images["image"][rows, columns], 0).sum(dtype=float) / factor**2
     lost = abs(estimate.residuals[left_out & core]).sum(dtype=float) / parameters.gains.sum()
     return TileResult(
         {name: image[..., rows, columns] for name, image in images.items()},
         (coverage - saturated)[tile.source],
+        _count_outside(patch, parameters, core & (coverage == 0)),
         bool(saturated[tile.source].any()),
         _reference_frame(found, tile),
         np.array([shown, lost]),
         frame_pixels(rejected),
         residuals,
         found.may_have_pattern and shows_pattern(estimate),
+        None
+        if estimate.patch.flow is None
+        else estimate.patch.flow.field[..., *tile.sparse].copy(),
     )
 
 
-def final_image(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
+def final_image(solution: Solution) -> np.ndarray:
     """The scene on the whole grid, with the light that its prior or its weights passed over."""
-    image, weights = estimate.patch.grid.image(estimate.spectrum), estimate.weights
+    estimate, rejected = solution.estimate, solution.rejected
+    image = estimate.patch.grid.image(estimate.spectrum)
     residuals = estimate.likelihood.censored(estimate.residuals)
     if not estimate.prior.adapts:  # the papers' image stands as it is
-        if not (kept := weights.outliers & ~rejected).any():
+        if not (kept := estimate.weights.outliers & ~rejected).any():
             return image
         residuals = residuals * kept
-    # A movie shows the plain mean of its frames, however noisy some of them are.
-    shares = (
-        estimate.patch.valid / per_frame(estimate.parameters.gains) if is_movie else weights.even
-    )
     project = back_projected_colours if estimate.parameters.palette else back_projected
-    return image + project(estimate, residuals, shares * ~rejected)
+    return image + project(estimate, residuals, solution.weights)
 
 
 def as_asked(
-    image: np.ndarray, estimate: Estimate, found: Calibration, settings: Settings, seed: np.ndarray
+    image: np.ndarray,
+    estimate: Estimate,
+    found: Calibration,
+    settings: Settings,
+    rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     """The image through the output PSF, with its errors if they are wanted."""
     grid = estimate.patch.grid
@@ -141,14 +180,29 @@ def as_asked(
     if settings.output_psf is not None:
         response = settings.output_psf.otf(grid.fy, grid.fx)
         image = grid.image((grid.spectrum(image) * response).astype(np.complex64))
+    if not (settings.uncertainty or settings.draws):
+        return {"image": image}
+    return _with_errors(image, Errors(estimate, found.hidden_detail, response), settings, rng)
+
+
+def _with_errors(
+    image: np.ndarray, errors: Errors | Coadd, settings: Settings, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
     images = {"image": image}
-    if settings.uncertainty or settings.draws:
-        errors, rng = Errors(estimate, found.hidden_detail, response), np.random.default_rng(seed)
-        if settings.uncertainty:
-            images["uncertainty"] = errors.deviation()
-        if settings.draws:
-            images["draws"] = image + [errors.draw(rng) for _ in range(settings.draws)]
-    return {name: estimate.patch.inside(image) for name, image in images.items()}
+    if settings.has_uncertainty:
+        images["uncertainty"] = errors.deviation()
+    if settings.draws:
+        images["draws"] = image + [errors.draw(rng) for _ in range(settings.draws)]
+    return images
+
+
+def _count_outside(patch: Patch, parameters: Parameters, cells: np.ndarray) -> int:
+    """How many of the `(y, x)` cells no frame reaches."""
+    where, outside = np.nonzero(cells), np.ones(np.count_nonzero(cells), bool)
+    for frame in range(len(parameters) * cells.any()):
+        pixels = patch.pixels(frame, *where)
+        outside &= ((pixels < 0) | (pixels >= parameters.motion.shape)).any(1)
+    return int(outside.sum())
 
 
 def _in_scene_levels(patch: Patch, found: Calibration, frames: slice = slice(None)) -> np.ndarray:

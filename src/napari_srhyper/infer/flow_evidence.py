@@ -1,0 +1,76 @@
+"""Quick tests of whether the frames need local motion."""
+
+import numpy as np
+from scipy import fft
+
+from napari_srhyper.data.filters import binned, spaced
+from napari_srhyper.data.patch import Patch
+from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.terms import Derivatives
+
+#: Shifts are measured in blocks of this many input pixels a side, which count as far as they could
+#: show the second shift. A scene finer than the grid fakes shifts up to the third.
+BLOCK, VISIBLE, NEGLIGIBLE = 6, 0.2, 0.05
+#: Beyond chance, this share of the blocks must move. Fewer are things that move in a still scene.
+MOVING_SHARE = 0.12
+#: A two-way offset is measured on this many frames, up to this many input pixels.
+TWO_WAY_FRAMES, WIDEST_TWO_WAY = 8, 4
+#: It must stand this many standard errors above zero.
+SIGMAS = 7.0
+
+
+def shows_local_motion(estimate: Estimate) -> bool:
+    """Whether the residuals lie along the scene's slopes, block by block."""
+    if min(estimate.patch.shape) < 2 * BLOCK:
+        return False
+    weights = estimate.weights.precision * ~estimate.weights.outliers
+    pulls = weights * estimate.likelihood.censored(estimate.residuals)
+    noise = binned(pulls * estimate.residuals, BLOCK) / BLOCK**2
+    moved, elsewhere, seen = 0.0, 0.0, 1e-30
+    for slope in Derivatives(estimate).slopes:
+        shifts, variances = _block_shifts(pulls, weights, slope, noise)
+        trust = 1 / (1 + variances / VISIBLE**2)
+        moved += np.vdot(trust, shifts**2 > np.maximum(4 * variances, NEGLIGIBLE**2))
+        # Noise that is correlated follows the slopes of another place just as well.
+        shifts, variances = _block_shifts(pulls, weights, np.roll(slope, BLOCK, 2), noise)
+        elsewhere += np.vdot(trust, shifts**2 > 4 * variances)
+        seen += trust.sum()
+    import os
+
+    if "V" in os.environ:
+        print("flow", moved / seen, elsewhere / seen, seen)
+    return bool(moved - elsewhere > max(MOVING_SHARE * seen, 3 * np.sqrt(elsewhere + 1)))
+
+
+def _block_shifts(
+    pulls: np.ndarray, weights: np.ndarray, slope: np.ndarray, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's shift along one axis, and its variance."""
+    information = binned(weights * slope**2, BLOCK) + 1e-15
+    return binned(pulls * slope, BLOCK) / information, (noise + 1e-6) / (BLOCK**2 * information)
+
+
+def two_way_offset(patch: Patch, indices: np.ndarray, shifts: np.ndarray) -> float:
+    """How far along x odd rows see ahead, and even ones behind; or 0.
+
+    It is half the lag at which each row best matches the mean of the two beside it.
+    """
+    (height, width), some = patch.regions.shape, spaced(len(indices), TWO_WAY_FRAMES)
+    if min(height, width) < 4 * WIDEST_TWO_WAY or patch.colours is not None:  # no scanner
+        return 0.0
+    products = []
+    for corner in patch.regions.corners:
+        corners = corner - shifts[some].round().astype(int)
+        crop = patch.frames.read(indices[some], corners, (height, width))
+        steps = np.diff(crop.values) * (crop.valid[..., 1:] & crop.valid[..., :-1])
+        spectra = fft.rfft(steps, 2 * width)
+        product = spectra[:, 1:-1] * (spectra[:, 2:] + spectra[:, :-2]).conj()
+        product.imag *= ((corners[:, :1] + np.arange(1, height - 1)) % 2 * 2 - 1)[..., None]
+        products.append(product.reshape(-1, width + 1)[:, : width // 2 + 1])
+    rows = np.concatenate(products)  # up to a quarter cycle per pixel, where aliasing is weak
+    lags = np.linspace(-2 * WIDEST_TWO_WAY, 2 * WIDEST_TWO_WAY, 801)
+    turns = np.exp(-2j * np.pi * np.outer(np.arange(rows.shape[1]) / (2 * width), lags))
+    best = int((rows.sum(0) @ turns).real.argmax())
+    leads = rows.imag @ turns[:, best].imag
+    is_sure = abs(leads.sum()) > SIGMAS * np.sqrt(np.square(leads).sum())
+    return float(lags[best] / 2) if is_sure and abs(lags[best]) > 2 * NEGLIGIBLE else 0.0
