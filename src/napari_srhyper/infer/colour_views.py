@@ -61,7 +61,9 @@ def back_projected_colours(
     )
     hues = palette.components(np.divide(sums, np.add(totals, np.float32(1e-30))))[1:]
     seen = palette.mixing[:, 0].astype(np.float32)[patch.colours]
-    grey = _on(_as_grey(patch), parameters, estimate)
+    # A frame that is sharper than the typical one would amplify its noise.
+    alike = replace(parameters, extra_blur=np.zeros_like(parameters.extra_blur))
+    grey = _on(_as_grey(patch), alike, estimate)
     first = back_projected(grey, residuals * seen / (seen * seen + 1e-12), weights * seen * seen)
     return palette.colours(np.array([first, *(enlarged(hue, parameters.factor) for hue in hues)]))
 
