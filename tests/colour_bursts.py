@@ -49,7 +49,7 @@ def colour_burst(scene, factor=2, count=12, fwhm=0.8, **options):
     planes = np.moveaxis(np.asarray(scene, float), -1, 0)
     bursts = [simulate(plane, factor, count, fwhm, snr=300, **options) for plane in planes]
     clean, truth = np.array([b.frames for b in bursts]), np.dstack([b.truth for b in bursts])
-    return ColourBurst(clean, truth, bursts[0].shifts, factor, fwhm)
+    return ColourBurst(clean, truth, bursts[0].shifts, factor, bursts[0].fwhm)
 
 
 def picture(size=208):

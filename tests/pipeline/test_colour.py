@@ -117,6 +117,14 @@ def test_the_psf_and_the_resolution_are_measured_without_the_chequerboard(stars)
     assert 1 < plane.resolution.period < plane.resolution.mean_period < 4
 
 
+def test_lucky_frames_are_found_through_the_mosaic_and_add_no_hatch():
+    widths = np.resize([1.5, 4.5, 6, 3.5], 24)
+    burst = colour_burst(picture(160), 1, 24, widths)
+    result = burst.run(burst.raw(6), mosaic="RGGB", psf=None)
+    assert result.first.used.all() and np.corrcoef(result.first.extra_blur, widths)[0, 1] > 0.95
+    assert (burst.error(result) < 0.8 * burst.error(result.array("aligned_mean"))).all()
+
+
 def test_frames_that_barely_move_are_not_taken_for_a_sensor_s_pattern():
     burst = colour_burst(picture(), 1, shifts=np.random.default_rng(0).normal(0, 0.1, (8, 2)))
     assert not any("pattern" in note for note in burst.run(burst.raw(2), mosaic="RGGB").notes)

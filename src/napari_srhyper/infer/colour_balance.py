@@ -42,18 +42,19 @@ def _rebalanced(estimate: Estimate, allowed: Collection[str]) -> RawFrames | Non
     frames, parameters = estimate.patch.frames, estimate.parameters
     if not isinstance(frames, RawFrames) or frames.keeps_balance:
         return None
+    tints, rows = frames.tints.copy(), parameters.indices
+    changes, offsets = np.ones_like(tints), np.zeros((len(rows), 3))
     if "levels" in allowed and (steps := _level_steps(estimate)) is not None:
         gains, offsets = steps
-        changes = 1 + np.clip(gains / parameters.gains[:, None], -LONGEST_STEP, LONGEST_STEP)
-    # Unfitted levels would pass for noise, so that comes second.
+        changes[rows] += np.clip(gains / parameters.gains[:, None], -LONGEST_STEP, LONGEST_STEP)
+    # Unfitted levels would pass for noise, so that comes second. It holds for all frames.
     elif frames.variance is None and (ratios := _noise_ratios(estimate)) is not None:
-        changes, offsets = ratios, 0
+        changes *= ratios
     else:
         return None
-    tints, balance, rows = frames.tints.copy(), frames.balance.copy(), parameters.indices
-    tints[rows] += balance[rows] * (offsets + parameters.offsets[:, None] * (1 - changes))
-    balance[rows] *= changes
-    return replace(frames, tints=tints, balance=balance)
+    offsets = offsets + parameters.offsets[:, None] * (1 - changes[rows])
+    tints[rows] += frames.balance[rows] * offsets
+    return replace(frames, tints=tints, balance=frames.balance * changes)
 
 
 def _level_steps(estimate: Estimate) -> np.ndarray | None:

@@ -19,17 +19,11 @@ from napari_srhyper.priors.colour_leverage import palette_of
 HUE_WINDOW = 1.5
 
 
-def pixels_of(patch: Patch, colour: int) -> Patch:
-    """As a grey patch, in which the other colours' pixels are not valid."""
-    own = _as_grey(patch)
-    own.valid = patch.valid_by_colour()[colour]
-    return own
-
-
 def of_colour(estimate: Estimate, colour: int) -> Estimate:
     """One colour's scene, with only that colour's pixels."""
-    view = _on(pixels_of(estimate.patch, colour), estimate.parameters, estimate)
-    return replace(view, spectrum=estimate.spectrum[colour])
+    patch = _as_grey(estimate.patch)
+    patch.valid = estimate.patch.valid_by_colour()[colour]
+    return replace(_on(patch, estimate.parameters, estimate), spectrum=estimate.spectrum[colour])
 
 
 def components(estimate: Estimate) -> list[Estimate]:

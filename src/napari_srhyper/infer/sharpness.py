@@ -3,17 +3,18 @@
 import numpy as np
 from scipy import fft
 
-from napari_srhyper.data.filters import filled, high_pass, spaced
+from napari_srhyper.data.filters import binned, filled, high_pass, spaced
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.model.parameters import Parameters
 
 #: Rings of frequency up to half a cycle per pixel. The corners beyond them show the noise.
 RINGS = 16
-#: Frames are read this many at a time. The first batch tells whether they differ at all.
-BATCH = 48
-#: They differ if the two halves of the rings agree on this much variance, in input pixels squared.
-NOTABLE = 0.05
+#: Frames are read this many at a time. So many tell first whether they differ at all.
+BATCH, PROBES = 48, 12
+#: They differ if the two halves of the rings agree on a scatter of this much, in input pixels
+#: squared. The fit finds smaller differences by itself, and the second is worth undoing.
+WIDE, NOTABLE = 0.2, 0.05
 #: The frames at this quantile of blur set the resolution. The very sharpest may be so by chance.
 SHARPEST = 0.1
 
@@ -23,22 +24,24 @@ def relative_blurs(frames: Frames, start: Parameters, regions: Regions) -> np.nd
 
     Against the mean spectrum, the logarithm of a frame's falls by `4 pi² variance f²`.
     """
-    probe = _ring_powers(frames, start[spaced(len(start), BATCH)], regions)
+    probe = _ring_powers(frames, start[spaced(len(start), PROBES)], regions)
     halves = [_blurs(probe[:, i], probe[:, i].mean(0)) for i in (0, 1)]
-    if np.cov(halves)[0, 1] < max(NOTABLE**2, np.var(halves, axis=1).mean() / 2):
+    if np.cov(halves)[0, 1] < max(WIDE**2, np.var(halves, axis=1).mean() / 2):
         return None
     batches = np.array_split(np.arange(len(start)), -(-len(start) // BATCH))
     powers = np.concatenate([_ring_powers(frames, start[b], regions).mean(1) for b in batches])
-    return _blurs(powers, powers.mean(0))
+    return _blurs(powers, powers.mean(0)) * (4 if start.palette else 1)
 
 
 def _ring_powers(frames: Frames, some: Parameters, regions: Regions) -> np.ndarray:
     """`(frame, 2, ring)`, for the left and right half of the spectrum. The last ring is noise."""
     patch = Patch(frames, some, regions)
     values = filled(patch.split(patch.values), patch.split(patch.valid))
-    taper = np.outer(*(np.hanning(n + 2)[1:-1] for n in regions.shape)).astype(np.float32)
+    values = values if patch.colours is None else binned(values, 2)  # without the mosaic
+    shape = values.shape[-2:]
+    taper = np.outer(*(np.hanning(n + 2)[1:-1] for n in shape)).astype(np.float32)
     powers = (abs(fft.rfft2(high_pass(values) * taper)) ** 2).sum(0)
-    fy, fx = fft.fftfreq(regions.shape[0])[:, None], fft.rfftfreq(regions.shape[1])
+    fy, fx = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
     powers /= (1 - (np.cos(2 * np.pi * fy) + np.cos(2 * np.pi * fx)) / 2) ** 2 + 1e-9
     rings = np.minimum(np.hypot(fy, fx) * 2 * RINGS, RINGS).astype(int) + (RINGS + 1) * (fy < 0)
     members = rings.ravel() == np.arange(2 * RINGS + 2)[:, None]

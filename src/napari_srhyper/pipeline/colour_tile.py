@@ -4,13 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_srhyper.data.patch import Patch
 from napari_srhyper.data.raw import RawFrames
-from napari_srhyper.infer.colour_views import components, of_colour, pixels_of
+from napari_srhyper.infer.colour_views import components, of_colour
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.pattern_evidence import shows_pattern
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.tile import Solution, TileResult, as_asked, final_image, tile_result
+from napari_srhyper.pipeline.tally import Tally, baselines_of, frame_pixels
+from napari_srhyper.pipeline.tile import (
+    TileResult,
+    as_asked,
+    final_image,
+    final_weights,
+    solved,
+    tile_result,
+)
 from napari_srhyper.pipeline.tiling import Tile
 from napari_srhyper.priors.colour_leverage import palette_of
 
@@ -19,22 +28,23 @@ def restore_colours(
     found: Calibration, tile: Tile, settings: Settings, is_movie: bool
 ) -> list[TileResult]:
     """Red, green and blue, as `RawFrames` reads them."""
-    whole = Solution.of(found, tile, settings, is_movie)
-    image, parts = final_image(whole), []
-    images = _as_asked(image, whole.estimate, found, tile, settings)
-    assert isinstance(found.frames, RawFrames)
+    parameters, frames = found.parameters, found.frames
+    assert isinstance(frames, RawFrames)
+    estimate = solved(Patch(frames, parameters, tile.regions), parameters, settings)
+    # The coverage is shared: a pixel of any colour measures its place.
+    tally, rejected = Tally.of(estimate, tile, settings.outliers, is_movie)
+    scene = final_image(estimate, final_weights(estimate, rejected, is_movie), rejected)
+    images, parts = _as_asked(scene, estimate, found, tile, settings), []
     for c in range(3):
-        patch = pixels_of(whole.patch, c)
-        own = (a * patch.valid for a in (whole.weights, whole.rejected, whole.left_out))
-        solution = Solution(patch, of_colour(whole.estimate, c), *own)
+        view = of_colour(estimate, c)
+        baselines = baselines_of(view.patch, parameters, view.patch.valid & ~rejected)
+        pixels = frame_pixels(view, tile, rejected & view.patch.valid)
+        own = replace(tally, baselines=baselines, rejected=[pixels])
         planes = {name: values[c] for name, values in images.items()}
-        alone = replace(found, frames=replace(found.frames, only=c), may_have_pattern=False)
-        parts.append(tile_result(solution, image[c], planes, alone, tile, settings))
-    # A pixel of any colour measures its place, since the colours are solved together.
-    coverage = parts[0].coverage + parts[1].coverage + parts[2].coverage
-    outside = min(part.outside for part in parts)
-    has_pattern = found.may_have_pattern and shows_pattern(whole.estimate)
-    return [replace(p, coverage=coverage, outside=outside, has_pattern=has_pattern) for p in parts]
+        alone = replace(found, frames=replace(frames, only=c), may_have_pattern=False)
+        parts.append(tile_result(scene[c], planes, view, own, alone, tile, settings))
+    parts[0].has_pattern = found.may_have_pattern and shows_pattern(estimate)
+    return parts
 
 
 def _as_asked(

@@ -108,7 +108,8 @@ def _solved(
         require_room(inputs, shape)
     is_raw = parameters.palette is not None
     assembly = (ColourAssembly if is_raw else Assembly)(inputs, found, shape, allocate or np.empty)
-    tiles, tasks = tiles_of(origin, shape, parameters), []
+    at_once = len(parameters if found.draft is None else found.draft)
+    tiles, tasks = tiles_of(origin, shape, parameters, at_once), []
     for tile in tiles:
         low, high = tile.regions.reach(parameters.motion)
         part = found.frames.part(low.min((0, 1)), high.max((0, 1)))
