@@ -113,7 +113,8 @@ def test_stars_keep_their_colours_through_rays_hot_pixels_and_changing_light(sta
 def test_the_psf_and_the_resolution_are_measured_without_the_chequerboard(stars):
     burst, raw, _ = stars
     plane = burst.run(raw, mosaic="RGGB", psf="stars", method="sar", resolution=True).first
-    assert plane.psf.fwhm == pytest.approx(np.hypot(1.5, 1.2 * 2.355 / 4), rel=0.06)
+    f, wanted = np.linspace(0, 0.5, 6), sr.GaussianPSF(np.hypot(1.5, 1.2 * 2.355 / 4))
+    assert_allclose(plane.psf.otf(f, f).real, wanted.otf(f, f), atol=0.07)
     assert 1 < plane.resolution.period < plane.resolution.mean_period < 4
 
 
@@ -121,7 +122,8 @@ def test_lucky_frames_are_found_through_the_mosaic_and_add_no_hatch():
     widths = np.resize([1.5, 4.5, 6, 3.5], 24)
     burst = colour_burst(picture(160), 1, 24, widths)
     result = burst.run(burst.raw(6), mosaic="RGGB", psf=None)
-    assert result.first.used.all() and np.corrcoef(result.first.extra_blur, widths)[0, 1] > 0.95
+    beyond_median = np.sqrt(np.maximum(widths**2 - np.median(widths**2), 0))
+    assert_allclose(result.first.extra_blur, beyond_median, atol=0.5)
     assert (burst.error(result) < 0.8 * burst.error(result.array("aligned_mean"))).all()
 
 

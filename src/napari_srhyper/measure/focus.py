@@ -39,7 +39,7 @@ def focus_drift(volume: Callable[[int], np.ndarray], count: int, reference: int)
     except InputError:  # the planes' own runs will say what is wrong
         return drifts
     shifts, guide = found.motion.shifts - found.motion.shifts[reference], _detail(volume(reference))
-    for k in np.flatnonzero(found.matched & found.matched[reference]):
+    for k in np.flatnonzero(found.matched & found.matched[reference]).tolist():
         if k != reference:
             moved = ndimage.shift(_detail(volume(k)), (0, *shifts[k]), order=1)
             drifts[k], errors[k] = _offset(guide * moved.any(0), moved)
