@@ -74,6 +74,11 @@ def test_empty_colours_stay_empty_and_no_frame_is_blamed():
     assert len(result.first.rejected) < 20 and (burst.error(result) < (12, 0.6, 0.6)).all()
 
 
+def test_frames_that_do_not_move_gain_no_noise_between_the_pixels_of_a_colour():
+    frames = np.random.default_rng(0).normal(size=(5, 30, 31))
+    assert abs(sr.reconstruct_stack(sr.Stack(frames), mosaic="RGGB").image).max() < 5
+
+
 def test_a_white_balance_in_the_camera_costs_nothing(photo):
     burst, result = photo
     gains = np.array([2.5, 1, 4])

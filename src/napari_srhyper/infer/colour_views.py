@@ -58,7 +58,8 @@ def back_projected_colours(
     # A frame that is sharper than the typical one would amplify its noise.
     alike = replace(parameters, extra_blur=np.zeros_like(parameters.extra_blur))
     grey = _on(_as_grey(patch), alike, estimate)
-    first = back_projected(grey, residuals * seen / (seen * seen + 1e-12), weights * seen * seen)
+    # The mean of seen² is 1. Its local value may be nearly 0, as between the pixels of a red scene.
+    first = back_projected(grey, residuals * seen, weights)
     return palette.colours(np.array([first, *(enlarged(hue, parameters.factor) for hue in hues)]))
 
 
