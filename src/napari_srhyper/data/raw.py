@@ -36,8 +36,13 @@ class RawFrames(Frames):
         """The colour numbers of these pixels of the whole frames."""
         return np.array(colour_numbers(self.mosaic), np.uint8)[2 * (rows & 1) + (columns & 1)]
 
-    def read(self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]) -> Crop:
-        crop = super().read(frames, corners, shape)
+    def read_many(
+        self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]
+    ) -> list[Crop]:
+        crops = super().read_many(frames, corners, shape)
+        return [self._balanced(crop, frames, own) for crop, own in zip(crops, corners, strict=True)]
+
+    def _balanced(self, crop: Crop, frames: np.ndarray, corners: np.ndarray) -> Crop:
         for y, x in PHASES:
             colours, sites = self.colours_at(*np.add(corners, (y, x)).T), np.s_[:, y::2, x::2]
             tints, balance = (
@@ -69,10 +74,16 @@ class Superpixels(Frames):
         data = np.broadcast_to(0, (len(raw), *np.floor_divide(raw.shape, 2)))
         return cls(data, centre=raw.centre, scale=raw.scale, digit=raw.digit, raw=raw)
 
-    def read(self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]) -> Crop:
-        crop = self.raw.read(frames, 2 * corners, (2 * shape[0], 2 * shape[1]))
-        valid = binned(crop.valid.astype(np.float32), 2) == 1
-        return Crop(binned(crop.values, 2) * valid, valid, None, None)
+    def read_many(
+        self, frames: np.ndarray, corners: np.ndarray, shape: tuple[int, int]
+    ) -> list[Crop]:
+        crops = self.raw.read_many(frames, 2 * corners, (2 * shape[0], 2 * shape[1]))
+        return list(map(_in_blocks, crops))
+
+
+def _in_blocks(crop: Crop) -> Crop:
+    valid = binned(crop.valid.astype(np.float32), 2) == 1
+    return Crop(binned(crop.values, 2) * valid, valid, None, None)
 
 
 def _fields(frames: Frames) -> dict[str, Any]:
