@@ -55,7 +55,7 @@ def two_way_offset(patch: Patch, indices: np.ndarray, shifts: np.ndarray) -> flo
     It is half the lag at which each row best matches the mean of the two beside it.
     """
     (height, width), some = patch.regions.shape, spaced(len(indices), TWO_WAY_FRAMES)
-    if min(height, width) < 4 * WIDEST_TWO_WAY:
+    if min(height, width) < 4 * WIDEST_TWO_WAY or patch.colours is not None:  # no scanner
         return 0.0
     products = []
     for corner in patch.regions.corners:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from napari_srhyper.data.filters import MAD_TO_SIGMA, filled, high_pass, spaced
+from napari_srhyper.data.filters import MAD_TO_SIGMA, binned, filled, high_pass, spaced
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.model.parameters import Parameters
@@ -34,16 +34,18 @@ def relative_blurs(frames: Frames, start: Parameters, regions: Regions) -> np.nd
         return None
     batches = np.array_split(np.arange(len(start)), -(-len(start) // BATCH))
     powers = np.concatenate([_ring_powers(frames, start[b], regions).mean(1) for b in batches])
-    return _blurs(powers, np.median(powers, axis=0))
+    return _blurs(powers, np.median(powers, axis=0)) * (4 if start.palette else 1)
 
 
 def _ring_powers(frames: Frames, some: Parameters, regions: Regions) -> np.ndarray:
     """`(frame, 2, ring)`, for the left and right half of the spectrum. The last ring is noise."""
     patch = Patch(frames, some, regions)
     values = filled(patch.split(patch.values), patch.split(patch.valid))
-    taper = np.outer(*(np.hanning(n + 2)[1:-1] for n in regions.shape)).astype(np.float32)
+    values = values if patch.colours is None else binned(values, 2)  # without the mosaic
+    shape = values.shape[-2:]
+    taper = np.outer(*(np.hanning(n + 2)[1:-1] for n in shape)).astype(np.float32)
     powers = (abs(fft.rfft2(high_pass(values) * taper)) ** 2).sum(0)
-    fy, fx = fft.fftfreq(regions.shape[0])[:, None], fft.rfftfreq(regions.shape[1])
+    fy, fx = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
     powers /= (1 - (np.cos(2 * np.pi * fy) + np.cos(2 * np.pi * fx)) / 2) ** 2 + 1e-9
     rings = np.minimum(np.hypot(fy, fx) * 2 * RINGS, RINGS).astype(int) + (RINGS + 1) * (fy < 0)
     members = rings.ravel() == np.arange(2 * RINGS + 2)[:, None]

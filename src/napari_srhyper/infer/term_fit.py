@@ -53,13 +53,15 @@ class TermFit:
         moves = np.array([term.moves for term in terms])[self._owners]
         if moves.any() and not scene_is_known:
             damping += moves * information * _lost_curvature(estimate, information[:, :2].sum())
+        occam = np.zeros_like(self._values)
+        if not scene_is_known:
+            known = estimate.prior.leverage() * (self.weights > 0), estimate.parameters
+            occam = np.hstack([term.occam(*known) for term in terms])
+            for number, term in enumerate(terms):
+                damping[:, self._owners == number] += term.occam_curvature(*known)
         self._set_curvature(curvature, damping)
 
         residuals = estimate.likelihood.censored(estimate.residuals)
-        occam = np.zeros_like(self._values)
-        if not scene_is_known:
-            leverage = estimate.prior.leverage() * (self.weights > 0)
-            occam = np.hstack([term.occam(leverage, estimate.parameters) for term in terms])
         self._pull = occam
         self._dropped: np.ndarray | float = 0.0
         unshrunk = self.best_step(residuals)

@@ -14,6 +14,7 @@ from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.model.motion import Motion, terms
 from napari_srhyper.model.optics import SHARPEST
 from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.model.stencils import smoothed
 from napari_srhyper.priors.sar import sar_leverage
 
 #: A frame with a smaller gain shows nothing of the scene.
@@ -70,6 +71,10 @@ class Term(ABC):
         fits better. Without this price, that would feed on itself.
         """
         return np.zeros((len(parameters), len(self.plausible)))
+
+    def occam_curvature(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray | float:
+        """The derivative of `occam`, where it may exceed what the scene itself gives."""
+        return 0.0
 
 
 class Shifts(Term):
@@ -132,6 +137,9 @@ class Levels(Term):
     def occam(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.outer(leverage.sum((1, 2)) / parameters.gains, (1, 0))
 
+    def occam_curvature(self, leverage: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self.occam(leverage, parameters) / parameters.gains[:, None]  # as on an empty plane
+
 
 class Blur(Term):
     """The covariance (yy, xx, yx) of a Gaussian beyond the typical frame's, in input pixels²."""
@@ -160,6 +168,7 @@ class Blur(Term):
         # The resolved frequencies are a disc whose area is the summed leverage. The mean of
         # `2 pi² fy²` is pi times that area at its rim, where frames differ, and half within it.
         area = leverage.sum(0)
+        area = smoothed(area, 1.0) if parameters.palette else area  # over the mosaic
         within = parameters.betas / parameters.betas.sum() * np.vdot(area, area)
         return np.outer(-np.pi * (np.tensordot(leverage, area) - within / 2), (1, 1, 0))
 

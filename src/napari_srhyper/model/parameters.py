@@ -13,6 +13,7 @@ from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.motion import Motion, is_undithered, phase_coverage
 from napari_srhyper.model.noise import Noise
 from napari_srhyper.model.optics import Optics
+from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.psf import PSF
 
 #: A square pixel that is turned by less than this blurs like an upright one.
@@ -44,6 +45,8 @@ class Parameters:
     noise: Noise
     #: The strength of the papers' prior.
     alpha: float = 1.0
+    #: Of a colour scene, in which alpha is the first component's.
+    palette: Palette | None = None
     #: Whether the frames have backgrounds of their own, which each patch then fits for itself.
     has_backgrounds: bool = False
     #: The same for local motion, and where a scanner's two-way offset starts from; see `Flow`.

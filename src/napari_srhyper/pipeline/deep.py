@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 
 def is_deep(start: Parameters) -> bool:
+    if start.palette:  # merged frames have no mosaic
+        return False
     enough = max(FEWEST_FRAMES, FRAMES_PER_BIN * (start.factor + SPARE_PHASES) ** 2)
     # A draft must cover what the other frames see.
     stays = (np.ptp(start.motion.shifts, axis=0) < start.motion.shape).all()

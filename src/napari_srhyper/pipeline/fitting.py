@@ -8,6 +8,7 @@ from napari_srhyper.data.frames import Frames
 from napari_srhyper.infer.anchoring import shears, without_jitter
 from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
+from napari_srhyper.infer.colour_balance import in_balance
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.flow_evidence import shows_local_motion, two_way_offset
 from napari_srhyper.infer.pattern import separable_share
@@ -42,7 +43,8 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
     typical = np.median(start.extra_blur, axis=0)
     start = replace(start, extra_blur=start.extra_blur - typical)
     sensor = self_calibrated(frames, start, task, suspects_pattern)
-    fit, frames = sensor.fit, sensor.fit.estimate.patch.frames
+    fit = in_balance(sensor.fit, task.without("pattern"))
+    frames = fit.estimate.patch.frames
     said = [] if sensor.pattern is None else [pattern_note(sensor)]
     task = task.without("pattern")
     if "local_motion" in task.allowed:

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.data.screening import screen
-from napari_srhyper.infer.alignment import align
+from napari_srhyper.infer.any_sensor import align
 from napari_srhyper.infer.exposures import exposure_classes, may_differ
 from napari_srhyper.infer.terms import Shifts
 from napari_srhyper.model.motion import Motion, lattice
@@ -49,6 +50,8 @@ def calibrate_groups(inputs: Inputs, suspects_pattern: bool = False) -> Calibrat
         inputs = placed if len(groups) > 1 else inputs
     if len(groups) == 1:
         return calibrate(inputs, suspects_pattern)
+    if isinstance(inputs.frames, RawFrames):  # all groups must read the colours alike
+        inputs = replace(inputs, frames=replace(inputs.frames, keeps_balance=True))
     parts, left_out = [], dict.fromkeys(settings.exclude, "excluded")
     for group in groups:
         if not any(inputs.frames.whole(k).valid.any() for k in group):

@@ -10,6 +10,7 @@ import numpy as np
 from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.errors import InputError
+from napari_srhyper.infer.colour_views import without_colour
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Task, fit_sample
 from napari_srhyper.infer.pattern import shared_power
@@ -102,7 +103,9 @@ def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
     ]
     some = parameters[np.sort(typical[spaced(len(typical), STAR_FRAMES)])]
     patch = Patch(found.frames, some, _regions(found, STAR_CELLS))
-    if some.has_flow:  # it would pass for blur
+    if some.palette:  # which would pass for a chequerboard
+        patch = without_colour(restore(patch, some, 1.0)).patch
+    elif some.has_flow:  # it would pass for blur
         patch = restore(patch, some, None).patch
     return measure_psf(Stamps.of(patch, some), some.fill_factor)
 

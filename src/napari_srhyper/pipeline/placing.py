@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_srhyper.data.blank import blank_pixels
 from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.data.screening import find_saturation, screen
 from napari_srhyper.data.sensor import SensorPattern
-from napari_srhyper.infer.alignment import align
-from napari_srhyper.infer.defects import sensor_defects
+from napari_srhyper.infer.any_sensor import align, blank_pixels, sensor_defects
 from napari_srhyper.infer.fit import Task
 from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.infer.likelihood import FEWEST_FRAMES
 from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.inputs import Inputs
@@ -46,6 +46,8 @@ def place(inputs: Inputs) -> Placed:
     motion = inputs.motion or Motion.from_shifts(np.zeros((len(frames), 2)), frames.shape)
     psfs = tuple(inputs.psfs[k] for k in indices)
     given = Parameters.plain(indices, settings.factor, settings.fill_factor, psfs, motion[indices])
+    if isinstance(frames, RawFrames):
+        given = replace(given, palette=Palette.usual())
     start, said = given, []
     allowed = {name for name in CORRECTIONS if getattr(settings, name)}
     if frames.variance is None and inputs.given.variances is not None:

@@ -47,17 +47,12 @@ class Tally:
         saturated = np.zeros_like(coverage)
         if patch.saturated is not None:
             saturated = (patch.saturated & usable).sum(0, dtype=np.uint16)
-        moves, values = patch.displacements(parameters.motion), in_scene_levels(patch, parameters)
-        baselines = {
-            "g_sum": g_sum(values, usable, moves, parameters.factor),
-            "aligned_mean": aligned_mean(patch, parameters, moves),
-        }
         core = (slice(None), *tile.source)
         tally = cls(
             coverage,
             saturated,
             _outside(patch, parameters, coverage == 0),
-            baselines,
+            baselines_of(patch, parameters, usable),
             [frame_pixels(estimate, tile, rejected)],
             float(abs(estimate.residuals[core][left_out[core]]).sum(dtype=float)),
             [] if patch.flow is None else [_sparse_flow(patch.flow.field, tile)],
@@ -77,6 +72,14 @@ class Tally:
         self.lost += later.lost
         self.flows += later.flows
         return self
+
+
+def baselines_of(patch: Patch, parameters: Parameters, usable: np.ndarray) -> dict[str, np.ndarray]:
+    moves, values = patch.displacements(parameters.motion), in_scene_levels(patch, parameters)
+    return {
+        "g_sum": g_sum(values, usable, moves, parameters.factor),
+        "aligned_mean": aligned_mean(patch, parameters, moves),
+    }
 
 
 def frame_pixels(estimate: Estimate, tile: Tile, chosen: np.ndarray) -> np.ndarray:
