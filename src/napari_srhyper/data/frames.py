@@ -148,7 +148,7 @@ class Frames:
             if is_lazy:
                 loaded, some = (
                     boxed._indexed(some, slice(None), slice(None))._loaded(),
-                    range(len(some)),
+                    np.arange(len(some)),
                 )
             for (i, k), n in itertools.product(enumerate(some, first), range(len(crops))):
                 piece = loaded._indexed(slice(k, k + 1), *map(slice, lows[n, i], highs[n, i]))

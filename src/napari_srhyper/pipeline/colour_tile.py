@@ -42,7 +42,10 @@ def restore_colours(
         own = replace(tally, baselines=baselines, rejected=[pixels])
         planes = {name: values[c] for name, values in images.items()}
         alone = replace(found, frames=replace(frames, only=c), may_have_pattern=False)
-        parts.append(tile_result(scene[c], planes, view, own, alone, tile, settings))
+        planes = {name: view.patch.inside(whole) for name, whole in planes.items()}
+        parts.append(
+            tile_result(view.patch.inside(scene[c]), planes, view, own, alone, tile, settings)
+        )
     parts[0].has_pattern = found.may_have_pattern and shows_pattern(estimate)
     return parts
 

@@ -75,7 +75,9 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
         scene = patch.grid.image(estimate.spectrum)  # the linear image is the scene blurred
         coadd = Coadd(estimate, weights, found.noise_law.variances(estimate), settings.output_psf)
         images = _with_errors(coadd.image(), coadd, settings, rng)
-    return tile_result(scene, images, draft, tally, found, tile, settings)
+    # Merged frames lie on a grid of their own.
+    images = {name: patch.inside(whole) for name, whole in images.items()}
+    return tile_result(patch.inside(scene), images, draft, tally, found, tile, settings)
 
 
 def final_weights(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
@@ -94,9 +96,8 @@ def tile_result(
     tile: Tile,
     settings: Settings,
 ) -> TileResult:
-    """The `scene`, and the `images` that were asked for, are on the whole grid."""
-    patch, parameters, factor = draft.patch, found.parameters, settings.factor
-    images = {name: patch.inside(whole) for name, whole in images.items()}
+    """The `scene`, and the `images` that were asked for, cover the tile's region."""
+    parameters, factor = found.parameters, settings.factor
     near = tally.coverage
     if not near[tile.source].all():
         for _ in range(BRIDGED):
@@ -117,7 +118,7 @@ def tile_result(
         _reference_frame(found, tile),
         np.array([shown, tally.lost / parameters.gains.sum()]),
         np.concatenate(tally.rejected),
-        _residuals(found, tile, draft, patch.inside(scene)) if settings.residuals else None,
+        _residuals(found, tile, draft, scene) if settings.residuals else None,
         found.may_have_pattern and shows_pattern(draft),
         np.concatenate(tally.flows) if tally.flows else None,
     )
