@@ -262,3 +262,14 @@ def test_what_describes_one_stack_does_not_carry_over_to_the_next(viewer, dock):
 def test_frame_lists_are_read_and_written_as_people_do():
     assert frame_numbers.parse(" 20 - 22; 3,3 7") == (3, 7, 20, 21, 22)
     assert frame_numbers.spell([22, 3, 20, 21]) == "3, 20-22"
+
+
+def test_the_first_view_offers_an_image_to_measure(dock):
+    form = dock.inputs.settings
+    form.purpose.native.setCurrentText("One to measure")
+    assert form.get().method == "linear"
+    assert dock.folds["options"].heading.text() == "Options"
+    form.put(sr.Settings(method="published"))
+    assert (form.purpose.current_choice, form.get().method) == ("The sharpest picture", "published")
+    form.put(sr.Settings(method="linear"))
+    assert (form.purpose.current_choice, form.get().method) == ("One to measure", "linear")

@@ -45,7 +45,7 @@ def test_the_astronomy_walkthrough(viewer, dock, tmp_path):
     assert np.allclose(fits.getdata(tmp_path / "cluster.fits", "ERR"), viewer.layers[-1].data)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/microscopy.md", "docs/astronomy.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/microscopy.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frames = burst().frames

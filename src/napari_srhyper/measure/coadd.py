@@ -71,7 +71,9 @@ class Coadd:
         patch, squares = self.estimate.patch, self.filters.squares
         grid, moves = patch.grid, self.estimate.camera.displacements
         moves = moves[:, :, None, None] if moves.ndim == 2 else moves
-        places = (np.clip(moves, 1 - patch.pad, patch.pad - 1) + (patch.pad + 0.5)).astype(np.float32, copy=False)
+        places = (np.clip(moves, 1 - patch.pad, patch.pad - 1) + (patch.pad + 0.5)).astype(
+            np.float32, copy=False
+        )
         sums = np.zeros((*squares.shape[:2], *grid.fine_shape), np.float32)
         _bin(self.shares**2 * self.variances, places, grid.factor, sums)
         variances = grid.image(np.einsum("abyx,abyx->yx", grid.spectrum(sums), squares))

@@ -1,6 +1,6 @@
 """Frames that one sample cannot fit together are calibrated in groups, which are then tied.
 
-The groups are the pointings of a mosaic, or else the short and the long exposures.
+The groups are the pointings of a mosaic, and within each the short and the long exposures.
 """
 
 from dataclasses import replace
@@ -41,13 +41,14 @@ def calibrate_groups(inputs: Inputs, suspects_pattern: bool = False) -> Calibrat
     """`calibrate`, for frames that need not all overlap or be exposed alike."""
     settings, count = inputs.settings, len(inputs.frames)
     kept = sorted(set(range(count)) - set(settings.exclude), key=lambda k: k != settings.reference)
-    groups = [kept] if inputs.motion is None or not kept else pointings_of(inputs.motion, kept)
-    exposures = np.ones(count)
-    if len(groups) == 1 and settings.levels and may_differ(inputs.frames, np.array(kept)):
-        placed, exposures = _with_exposures(inputs, kept[0])
-        groups = [[k for k in kept if exposures[k] == e] for e in dict.fromkeys(exposures[kept])]
-        inputs = placed if len(groups) > 1 else inputs
-    if len(groups) == 1:
+    groups, exposures = [], np.ones(count)
+    for pointing in [kept] if inputs.motion is None else pointings_of(inputs.motion, kept):
+        if settings.levels and may_differ(inputs.frames, np.array(pointing)):
+            placed, own = _with_exposures(inputs, pointing)
+            inputs, exposures = placed if np.ptp(own) else inputs, exposures * own
+        classes = dict.fromkeys(exposures[pointing])
+        groups += [[k for k in pointing if exposures[k] == gain] for gain in classes]
+    if len(groups) < 2:
         return calibrate(inputs, suspects_pattern)
     parts, left_out = [], dict.fromkeys(settings.exclude, "excluded")
     for group in groups:
@@ -63,10 +64,11 @@ def calibrate_groups(inputs: Inputs, suspects_pattern: bool = False) -> Calibrat
     return replace(_as_one(inputs, parts, exposures), left_out=left_out)
 
 
-def _with_exposures(inputs: Inputs, reference: int) -> tuple[Inputs, np.ndarray]:
-    """`inputs` with starting positions for all frames, and each frame's `exposure_classes`."""
-    settings, exposures = inputs.settings, np.ones(len(inputs.frames))
-    frames, left_out, _ = screen(inputs.frames, set(settings.exclude), settings.bad_frames)
+def _with_exposures(inputs: Inputs, pointing: list[int]) -> tuple[Inputs, np.ndarray]:
+    """`inputs` with starting positions for the `pointing`, and each frame's `exposure_classes`."""
+    settings, exposures, reference = inputs.settings, np.ones(len(inputs.frames)), pointing[0]
+    others = set(range(len(exposures))) - set(pointing)
+    frames, left_out, _ = screen(inputs.frames, others, settings.bad_frames)
     indices = np.array([k for k in range(len(frames)) if k not in left_out])
     motion = inputs.motion or Motion.from_shifts(np.zeros((len(frames), 2)), frames.shape)
     if inputs.motion is None or settings.refine:

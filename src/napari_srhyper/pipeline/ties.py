@@ -94,7 +94,7 @@ def _compared(
         # Single bad pixels are bridged well enough. The top of a saturated star is not.
         covered = over_3x3(np.logical_and, over_3x3(np.logical_or, patch.valid.any(0)))
         if patch.saturated is not None:
-            covered &= (patch.valid & ~patch.saturated).any(0) | ~patch.saturated.any(0)
+            covered &= ~patch.saturated.any(0)
         seen.append(covered)
         variances = (coadd.shares**2 * coadd.variances).sum(0)
         noises.append(float(np.median(variances[covered])) + 1e-20 if covered.any() else 1.0)

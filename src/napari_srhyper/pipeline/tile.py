@@ -49,9 +49,7 @@ class TileResult:
 def solved(patch: Patch, parameters: Parameters, settings: Settings) -> Estimate:
     if settings.method == "linear" and not parameters.has_flow:  # the rounds refit the flow too
         return restore(patch, parameters, settings.alpha_scale, LINEAR_ROUNDS)
-    return restore(
-        patch, parameters, None if settings.method == "sar" else settings.alpha_scale
-    )
+    return restore(patch, parameters, None if settings.method == "sar" else settings.alpha_scale)
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
