@@ -72,7 +72,7 @@ def stamps_of(picture, sampling, places, fluxes, shifts, size):
     return frames
 
 
-def distorted_dither(folder, size=288, fwhm=1.2, seed=0):
+def distorted_dither(folder, size=224, fwhm=1.2, seed=0):
     """Four FITS files with 2% distortion and 1% cosmic rays, of stars over eight magnitudes.
 
     Each WCS but the first is off by up to 0.3 pixels. Returns the stars' coordinates and fluxes.

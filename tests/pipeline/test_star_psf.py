@@ -12,7 +12,7 @@ SAMPLING = 4
 
 
 def telescope():
-    """An effective PSF with rings and spikes: an obscured pupil with thick struts, in wide light."""
+    """An effective PSF with rings and spikes, from an obscured pupil with thick struts."""
     picture, f = 0.0, fft.fftfreq(256) * SAMPLING
     for cutoff in np.linspace(0.9, 1.1, 5):
         radii = np.hypot(f[:, None], f) / (cutoff / 2)

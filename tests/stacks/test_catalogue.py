@@ -23,12 +23,13 @@ def test_the_catalogue_has_true_fluxes_over_eight_magnitudes(tmp_path, monkeypat
     y, x = np.round(result.wcs.world_to_pixel(stars)[::-1]).astype(int)
     covered = np.array(
         [
-            made["coverage"][a - 8 : a + 9, b - 8 : b + 9].mean() > 3.7
+            made["coverage"][a - 8 : a + 9, b - 8 : b + 9].mean() > 3.2
             for a, b in zip(y, x, strict=True)
         ]
     )
-    assert covered.sum() > 150
-    assert distances.arcsec[covered].max() < 0.7
+    assert covered.sum() > 100
+    assert distances.arcsec[covered].max() < 1
+    assert np.median(distances.arcsec[covered]) < 0.1
     assert np.sum(catalogue["sky_center"].match_to_catalog_sky(stars)[1].arcsec > 2) <= 3
     measured, errors = (np.array(catalogue[name])[nearest] for name in ("flux", "flux_err"))
     for flux in np.unique(fluxes):

@@ -36,6 +36,11 @@ def over_3x3(combine: Callable[..., np.ndarray], image: np.ndarray, step: int = 
     return image
 
 
+def closed(mask: np.ndarray) -> np.ndarray:
+    """With its gaps of up to two pixels filled."""
+    return over_3x3(np.logical_and, over_3x3(np.logical_or, mask))
+
+
 def despiked(image: np.ndarray, steps: tuple[int, ...] = (1,)) -> np.ndarray:
     """Without single bad pixels, rows and columns: a median of three along each axis.
 

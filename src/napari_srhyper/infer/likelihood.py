@@ -18,7 +18,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_srhyper.data.consensus import extremes_3x3, means_3x3, quantile_of_frames
-from napari_srhyper.data.filters import over_3x3, spaced
+from napari_srhyper.data.filters import closed, over_3x3, spaced
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.outliers import find_outliers, gross_scores
 from napari_srhyper.infer.scores import SATURATED_ERROR, Scores, scores_of
@@ -108,9 +108,14 @@ class Likelihood:
         One at its border may miss the top of a source, and gives way to any that sees all around.
         """
         valid = self.patch.valid[self._witnesses]
-        near = over_3x3(np.add, valid.view(np.uint8))
-        whole = valid & (near > 6)
-        return whole | (~whole.any(0) & (valid | ((near > 0) & (self._witness_counts < 2))))
+        seen = valid | (over_3x3(np.logical_or, valid) & (self._witness_counts < 2))
+        inner = seen & over_3x3(np.logical_and, self._covered[self._witnesses])
+        return inner | (seen & ~inner.any(0))
+
+    @cached_property
+    def _covered(self) -> np.ndarray:
+        """The valid pixels and the small gaps among them, such as a turned frame leaves."""
+        return closed(self.patch.valid)
 
     @cached_property
     def consensus(self) -> tuple[np.ndarray, np.ndarray]:
@@ -207,7 +212,7 @@ class Likelihood:
 
     @cached_property
     def _has_majority(self) -> np.ndarray:
-        return self.patch.valid.sum(0, np.uint16) >= FEWEST_FRAMES
+        return self._covered.sum(0, np.uint16) >= FEWEST_FRAMES
 
     def censored(self, residuals: np.ndarray) -> np.ndarray:
         """The residuals, but for saturated pixels only how far the image falls short of them.

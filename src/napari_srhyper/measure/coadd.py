@@ -74,8 +74,10 @@ class Coadd:
         places = (np.clip(moves, 1 - patch.pad, patch.pad - 1) + (patch.pad + 0.5)).astype(
             np.float32, copy=False
         )
-        sums = np.zeros((*squares.shape[:2], *grid.fine_shape), np.float32)
-        _bin(self.shares**2 * self.variances, places, grid.factor, sums)
+        steps, (height, width) = len(squares), grid.fine_shape
+        sums = np.zeros((height * steps, width * steps), np.float32)
+        _bin(self.shares**2 * self.variances, places, grid.factor * steps, sums)
+        sums = sums.reshape(height, steps, width, steps).transpose(1, 3, 0, 2)
         variances = grid.image(np.einsum("abyx,abyx->yx", grid.spectrum(sums), squares))
         if not (seen := self.shares.any(0)).all():
             unknown = ~seen * (1 + self.estimate.likelihood.contrast**2)
@@ -102,13 +104,16 @@ class _Filters:
 
 
 @kernel
-def _bin(values: np.ndarray, places: np.ndarray, factor: int, out: np.ndarray) -> None:
-    """Add `(frame, y, x)` values to `out[step y, step x, Y, X]`, at `(y, x) + places` cells."""
-    steps, last = len(out), (places.shape[2] - 1, places.shape[3] - 1)
+def _bin(values: np.ndarray, places: np.ndarray, steps: int, sums: np.ndarray) -> None:
+    """Share `(frame, y, x)` values among the four steps around `(y, x) + places` cells."""
+    last = (places.shape[2] - 1, places.shape[3] - 1)
     for k in range(len(values)):
         for y in range(values.shape[1]):
             for x in range(values.shape[2]):
                 i, j = min(y, last[0]), min(x, last[1])
-                row, down = divmod(int((y + places[k, 0, i, j]) * factor * steps), steps)
-                column, across = divmod(int((x + places[k, 1, i, j]) * factor * steps), steps)
-                out[down, across, row, column] += values[k, y, x]
+                down = (y + places[k, 0, i, j]) * steps - 0.5
+                across = (x + places[k, 1, i, j]) * steps - 0.5
+                for row in range(int(down), int(down) + 2):
+                    part = values[k, y, x] * (1 - abs(row - down))
+                    for column in range(int(across), int(across) + 2):
+                        sums[row, column] += part * (1 - abs(column - across))

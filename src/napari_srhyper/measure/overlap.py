@@ -20,6 +20,8 @@ STEPS = ((4, 1), (4, 1), (2.5, 0.5), (1.5, 0.2), (1.5, 0.05), (1.5, 0.01), (1.5,
 PLAUSIBLE = np.array([0.5, 2, 2, 2, np.inf])
 #: Input pixels this near a gap are not compared, since a source that is cut off does alias.
 MARGIN = 5
+#: Both images show a source where each is this many standard deviations from its median.
+SHARED = 3.0
 #: Peaks within this many input pixels of a higher one belong to its source.
 SOURCE_RADIUS = 6
 
@@ -57,7 +59,11 @@ def difference(
         design = np.array([column[used] for column in columns], float).T
         misses = (second - first)[used] - design[:, 3:] @ values[3:]
         heights = np.hypot(design[:, 0], width * np.hypot(design[:, 1], design[:, 2]))
-        variances = robust_sigma(misses) ** 2 + (tolerance * heights) ** 2 + 1e-20
+        noise = robust_sigma(misses)
+        variances = noise**2 + (tolerance * heights) ** 2 + 1e-20
+        # Noise, and what only one image shows, say nothing of gain or position.
+        is_shared = (np.minimum(abs(first), abs(second)) > SHARED * noise) & (first * second > 0)
+        design[:, :4] *= ndimage.maximum_filter(is_shared, round(2 * width) | 1)[used][:, None]
         # Cauchy's weights, for pixels of which only one in the Gaussian's area is independent.
         weights = 1 / (variances + misses**2 / 4) / (4 * np.pi * width**2)
         terms = design * weights[:, None]

@@ -21,11 +21,13 @@ from napari_srhyper.model.psf import PSF
 
 #: By default, q only halves the pixel. With this damping, stars keep the depth that drizzle gives
 #: them, and dip by at most 1.5% of their peak if the optics are 0.9 pixels wide.
-DAMPING = 0.15
+DAMPING = 0.1
 #: A PSF that was asked for is followed more closely, at the price of more noise.
 CHOSEN_DAMPING = 0.02
 #: Optics that pass less than this share of a frequency are not undone there.
 LEAST_TRANSFER = 3e-3
+#: S fades over this share of its band. With a kink at the edge, bright stars would grow a cross.
+TAPER = 0.15
 #: Pictures are computed this many input pixels wide, and cut to this share of their absolute sum.
 PICTURE_CELLS, PICTURE_SHARE = 128, 0.999
 
@@ -48,16 +50,26 @@ class CoaddKernel:
         band = min(grid.factor / 2, 1.0) if self.wanted is None else 1.0
         down, across = (np.cos(np.pi * np.clip(f / band, -1, 1)) for f in (grid.fy, grid.fx))
         roughness = (1 - (down[:, None] + across) / 2) ** 2
+        edge = band if self.wanted is None else grid.factor / 2
+        rooms = (np.maximum(1 - abs(f) / edge, 0) for f in (grid.fy, grid.fx))
+        taper = np.outer(*(-np.expm1(-((room / TAPER) ** 2)) for room in rooms))
         if self.wanted is None:
             halves = np.sqrt(np.outer(1 + down, 1 + across)) / 2  # a pixel over half of one: 1 / q
-            return halves / (halves**2 + DAMPING * roughness)
+            return taper * halves / (halves**2 + DAMPING * roughness)
         damping = CHOSEN_DAMPING * abs(self._target) ** 2 + LEAST_TRANSFER**2
-        return self._target * self.frames.conj() / (abs(self.frames) ** 2 + damping * roughness)
+        wiener = self.frames.conj() / (abs(self.frames) ** 2 + damping * roughness)
+        return taper * self._target * wiener
 
     @cached_property
     def _target(self) -> np.ndarray:
         assert self.wanted is not None
         return self.wanted.otf(self.grid.fy, self.grid.fx) * self.box
+
+    @property
+    def aliased(self) -> float:
+        """The most that H passes of any frequency that a single frame cannot hold."""
+        beyond = np.maximum(abs(self.grid.fy[:, None]), self.grid.fx) > 0.49
+        return float(abs(self.frames[beyond]).max())
 
     def psf(self) -> np.ndarray:
         """A point on the middle pixel of an odd square of output pixels. It sums to 1."""

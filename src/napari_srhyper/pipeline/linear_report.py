@@ -15,6 +15,8 @@ NOTABLE_MISS = 0.03
 #: With less of the sub-pixel positions at factor 2, the PSF of undersampled stars varies by more
 #: than a tenth of its peak. Two frames reach 0.5 at best, and the three-point dither 0.6.
 STEADY_COVERAGE = 0.55
+#: Frames are undersampled if they pass this share of a point beyond their own Nyquist frequency.
+ALIASING = 0.05
 WITHOUT_OPTICS = Routine(
     "Every source has the same PSF. The optics were not given, so the result's PSF image holds "
     "only the blur that is added to theirs. For the whole PSF, give it or measure it on stars."
@@ -35,7 +37,8 @@ def linear_parts(found: Calibration, wanted: PSF | None) -> tuple[dict[str, Any]
             f"The output PSF is sharper than the frames allow, and was missed by up to {miss:.0%} "
             "of its peak. The result's PSF image is the true one. A wider one is less noisy."
         )
-    if found.aliased and phase_coverage(parameters.motion, 2) < STEADY_COVERAGE:
+    is_undersampled = found.aliased or (None not in parameters.psfs and kernel.aliased > ALIASING)
+    if is_undersampled and phase_coverage(parameters.motion, 2) < STEADY_COVERAGE:
         notes.append(ALIASED)
     pictures = {"psf_image": kernel.psf(), "noise_correlation": kernel.noise_correlation()}
     return {name: picture.astype(np.float32) for name, picture in pictures.items()}, notes

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_srhyper.data.filters import over_3x3, repeated
+from napari_srhyper.data.filters import closed, repeated
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.restoration import restore
@@ -92,7 +92,7 @@ def _compared(
         coadd = Coadd.plain(restore(patch, part, None))
         images.append(patch.inside(coadd.image()))
         # Single bad pixels are bridged well enough. The top of a saturated star is not.
-        covered = over_3x3(np.logical_and, over_3x3(np.logical_or, patch.valid.any(0)))
+        covered = closed(patch.valid.any(0))
         if patch.saturated is not None:
             covered &= ~patch.saturated.any(0)
         seen.append(covered)
