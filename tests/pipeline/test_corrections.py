@@ -100,7 +100,7 @@ def test_outliers_are_rejected_and_listed(scene, kind):
     assert stack.psnr(result) > stack.psnr(stack.run()) - 0.7
     listed = np.zeros(added.shape, bool)
     listed[tuple(result.rejected.T)] = True
-    if (kind, scene) == ("passer-by", stars):  # it outshines them, so its frames match nothing
+    if (kind, scene) == ("passer-by", stars):  # the noise fit takes it for noise in its frames
         assert result.used.tolist() == [True] * 10 + [False] * 2
     else:
         assert result.used.all()
@@ -176,7 +176,8 @@ def test_frames_that_warp_or_too_few_phases_are_reported(burst):
         ndimage.map_coordinates(f, cells + w, mode="nearest")
         for f, w in zip(burst.frames, warps, strict=True)
     ]
-    assert any("move against each other" in w for w in burst.run(np.array(frames)).warnings)
+    uncorrected = burst.run(np.array(frames), local_motion=False)
+    assert any("move against each other" in w for w in uncorrected.warnings)
     greedy = sr.reconstruct(burst.frames[:5], 6)
     assert greedy.phase_coverage < 0.2
     assert any("support factor" in note for note in greedy.notes)

@@ -21,13 +21,13 @@ from napari_srhyper.model.psf import PSF
 
 #: By default, q only halves the pixel. With this damping, stars keep the depth that drizzle gives
 #: them, and dip by at most 1.5% of their peak if the optics are 0.9 pixels wide.
-DAMPING = 0.1
+DAMPING = 0.2
 #: A PSF that was asked for is followed more closely, at the price of more noise.
 CHOSEN_DAMPING = 0.02
 #: Optics that pass less than this share of a frequency are not undone there.
 LEAST_TRANSFER = 3e-3
 #: S fades over this share of its band. With a kink at the edge, bright stars would grow a cross.
-TAPER = 0.15
+TAPER = 0.1
 #: Pictures are computed this many input pixels wide, and cut to this share of their absolute sum.
 PICTURE_CELLS, PICTURE_SHARE = 128, 0.999
 
