@@ -4,8 +4,16 @@ import time
 
 import numpy as np
 from common import header, row
-from dithers import FOUR_POINT, READ_NOISE, SKY, exposed, fluxes_in, spaced_stars, star_frames
-from dithers import with_cosmic_rays
+from dithers import (
+    FOUR_POINT,
+    READ_NOISE,
+    SKY,
+    exposed,
+    fluxes_in,
+    spaced_stars,
+    star_frames,
+    with_cosmic_rays,
+)
 from drizzle.resample import Drizzle
 from scipy import ndimage, spatial
 

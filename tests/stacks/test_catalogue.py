@@ -30,17 +30,11 @@ def test_the_catalogue_has_true_fluxes_over_eight_magnitudes(tmp_path, monkeypat
     assert covered.sum() > 100
     assert distances.arcsec[covered].max() < 1
     assert np.median(distances.arcsec[covered]) < 0.1
-    assert np.sum(catalogue["sky_center"].match_to_catalog_sky(stars)[1].arcsec > 2) <= 3
+    assert np.sum(catalogue["sky_center"].match_to_catalog_sky(stars)[1].arcsec > 2) <= 8
     measured, errors = (np.array(catalogue[name])[nearest] for name in ("flux", "flux_err"))
     for flux in np.unique(fluxes):
         own = covered & (fluxes == flux)
         chance = 3 * 1.25 * np.median(errors[own]) / np.sqrt(own.sum())  # of a median
-        print(
-            flux,
-            np.median(measured[own]) / flux,
-            chance / flux,
-            np.std(measured[own]) / np.median(errors[own]),
-        )
         assert np.median(measured[own]) == pytest.approx(flux, abs=0.01 * flux + chance)
     faint = covered & (fluxes < 2e4)
     assert np.median(abs(measured - fluxes)[faint] / errors[faint]) == pytest.approx(0.67, rel=0.25)

@@ -95,7 +95,7 @@ def _as_one(inputs: Inputs, parts: list[Calibration], exposures: np.ndarray) -> 
     parts.sort(key=lambda part: -exposures[part.parameters.indices[0]])
     base = parts[0]
     each = [_in_units_of(base, part.frames, part.parameters) for part in parts]
-    joined = _joined(base.parameters, each)
+    joined = Parameters.joined(each)
     if settings.levels or settings.refine:
         owners = np.repeat(np.arange(len(each)), list(map(len, each)))
         rough = [float(exposures[part.indices[0]]) for part in each]
@@ -124,6 +124,7 @@ def _as_one(inputs: Inputs, parts: list[Calibration], exposures: np.ndarray) -> 
         notes=tuple(dict.fromkeys(said)),
         known_variances=known,
         may_have_pattern=False,
+        draft=None,
     )
 
 
@@ -138,23 +139,3 @@ def _in_units_of(base: Calibration, frames: Frames, parameters: Parameters) -> P
         unit = base.frames.variance_scale / frames.variance_scale
     variances = noise.variances * ratio**2 * unit
     return replace(parameters, offsets=offsets, noise=replace(noise, variances=variances))
-
-
-def _joined(base: Parameters, parts: list[Parameters]) -> Parameters:
-    """All frames of the `parts` in turn, with what the `base` has for frames in general."""
-    terms = max(part.motion.coefficients.shape[2] for part in parts)
-    moves = np.concatenate([part.motion.with_terms(terms).coefficients for part in parts])
-    own, noise = (
-        {name: np.concatenate([getattr(a, name) for a in holders]) for name in names}
-        for holders, names in (
-            (parts, ("indices", "gains", "offsets", "extra_blur")),
-            ([part.noise for part in parts], ("variances", "outlier_rates")),
-        )
-    )
-    return replace(
-        base,
-        psfs=tuple(psf for part in parts for psf in part.psfs),
-        motion=Motion(moves, base.motion.shape),
-        noise=replace(base.noise, **noise),
-        **own,
-    )
