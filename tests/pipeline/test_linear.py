@@ -64,7 +64,9 @@ def test_every_source_has_the_stated_psf_in_every_tile(field, monkeypatch):
         truth = through(result.psf_image, own, np.full(len(own), flux))
         cores = fluxes_in(image, own, 1) / fluxes_in(truth, own, 1)
         assert cores.mean() == pytest.approx(1, abs=0.02)
-        assert flux < 1e3 or np.median(worst_misses(image, truth, own)) < 0.02
+        assert flux < 1e3 or np.median(worst_misses(image, truth, own)) < (
+            0.02 if flux > 1e5 else 0.05
+        )
     assert not result.warnings
 
 

@@ -7,7 +7,7 @@ just the frames' mean of it. With s a frame's share in that mean,
     E[(sum of a frame's residuals less the mean's)²] = sum of (1 - s) * variance.
 
 Adjoining blocks are subtracted, so that a background in which the frames differ drops out. A source
-that lies across a block's rim does alias. Such blocks count less.
+that lies across a block's rim does alias, as does one with a gap. Such blocks count less.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ STEP = 3
 RIM_ERROR = 0.03
 #: With fewer blocks to spare, the fit's own noise is the better known.
 FEWEST_BLOCKS = 200
-#: A squared sum counts up to this many times its expectation, which costs Gaussian noise 0.1%.
+#: A squared sum counts if it is below this many times its expectation, which costs noise 0.7%.
 #: Beyond lie cosmic rays that hid in stars, and light that varies.
 LONGEST_TAIL = 12.0
 REWEIGHTINGS = 6
@@ -65,15 +65,25 @@ class NoiseLaw:
         if not used.any():
             return start
         squares = np.subtract(*_blocks(misses * (weights > 0), WINDOW))[used] ** 2
-        contrasts = spare * (gains * estimate.likelihood.contrast) ** 2
+        contrasts = (gains * estimate.likelihood.contrast) ** 2
         rims = np.add(*_blocks(contrasts, WINDOW)) - np.add(*_blocks(contrasts, WINDOW**2))
+        rims += np.add(*_blocks(contrasts * (patch.valid.any(0) & (weights == 0)).any(0), WINDOW))
         table = np.add(*_blocks(_parts(estimate) * spare, WINDOW**2))[:, used].T
+        if _states_photons(estimate):
+            table[:, 1:] = 0
         strengths, doubts = np.array(start.strengths), RIM_ERROR**2 * rims[used].clip(0) + 1e-30
         for _ in range(REWEIGHTINGS):
             expected = table @ strengths + doubts
-            scores = np.minimum(squares / expected, LONGEST_TAIL)
-            strengths = optimize.nnls(table / expected[:, None], scores)[0]
+            scores = squares / expected
+            trust = (scores < LONGEST_TAIL * max(np.median(scores), 1)) / expected
+            strengths = optimize.nnls(table * trust[:, None], squares * trust)[0]
         return cls(tuple(strengths.tolist()))
+
+
+def _states_photons(estimate: Estimate) -> bool:
+    """Whether a stated variance at least doubles on the sources. A weight map's does not."""
+    noise, brightest = estimate.parameters.noise, float(estimate.likelihood.contrast.max())
+    return estimate.patch.frames.variance is not None and noise.slope * brightest > noise.floor
 
 
 def _blocks(values: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -48,6 +48,7 @@ def measure_psf(stamps: Stamps, fill_factor: float) -> tuple[PSF, str]:
     step = stamps.width / STEPS_PER_WIDTH
     axis = np.arange(-(count := int(stamps.reach / step)), count + 1) * step
     radii = np.hypot(axis[:, None], axis)
+    is_rim = abs(radii - axis[-1]) < stamps.width
     moffat = Moffat.about(max(stamps.width - 0.5, 0.6), fill_factor)
     table, stars = moffat.table(axis), _Stars.first(stamps)
     for _ in range(ROUNDS):
@@ -56,7 +57,10 @@ def measure_psf(stamps: Stamps, fill_factor: float) -> tuple[PSF, str]:
         halves, precisions = stars.halves(stamps, table, step)
         measured = (halves * precisions).sum(0) / (precisions.sum(0) + 1e-30)
         moffat, profile = moffat.fitted(axis, measured, precisions.sum(0))
-        table = profile + _agreed_detail(halves - profile, precisions, radii / step)
+        # Light that is spread as evenly as at the rim cannot be told from the sky.
+        left, on_rim = halves - profile, precisions * is_rim
+        left -= np.vdot(left, on_rim) / (on_rim.sum() + 1e-30)
+        table = profile + _agreed_detail(left, precisions, radii / step)
     if np.median(stars.misfits) > UNLIKE:
         raise InputError(NO_STARS)
     used = np.count_nonzero(stars.is_sound)
@@ -66,8 +70,7 @@ def measure_psf(stamps: Stamps, fill_factor: float) -> tuple[PSF, str]:
     is_plain = abs(table - profile).sum() < NEGLIGIBLE_DETAIL * profile.sum()
     if is_plain and (formula := moffat.formula()) is not None:
         return formula, sentence
-    # Light that is spread as evenly as at the rim cannot be told from the sky.
-    table -= table[abs(radii - axis[-1]) < 2 * step].mean()
+    table -= table[is_rim].mean()  # so that it ends without a step
     return SampledPSF(table * (radii < axis[-1]), step, includes_pixel=True), sentence
 
 

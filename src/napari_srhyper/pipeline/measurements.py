@@ -22,6 +22,7 @@ from napari_srhyper.measure.psf_likelihood import likeliest_psf
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.measure.ring_correlation import measure_resolution
 from napari_srhyper.measure.star_stamps import Stamps
+from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.notes import Routine
 from napari_srhyper.pipeline.calibrate import Calibration
@@ -31,6 +32,8 @@ from napari_srhyper.pipeline.placing import in_scaled_units
 from napari_srhyper.pipeline.tile import solved
 
 STAR_FRAMES = 10
+#: A given PSF is checked on this many frames at most.
+CHECKED_FRAMES = 32
 STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 #: Pixels of all frames together. They give the noise of the sky to about 1.5%.
@@ -65,9 +68,9 @@ def _with_psf(inputs: Inputs, calibrate: Calibrate) -> Calibration:
 
 def _with_possible_psf(inputs: Inputs, found: Calibration, calibrate: Calibrate) -> Calibration:
     """Undoing a PSF that is too wide makes rings. So one that the frames contradict is narrowed."""
-    parameters = found.parameters
-    cells = min(CELLS_TO_REGISTER, MOST_SAMPLES // len(parameters))
-    patch = Patch(found.frames, parameters, _regions(found, cells))
+    parameters = _near_reference(found)
+    parameters = parameters[spaced(len(parameters), CHECKED_FRAMES)]
+    patch = Patch(found.frames, parameters, _regions(found, CELLS_TO_REGISTER))
     power = DetailPower(restore(patch, parameters, None))
     if not power.contradicts_psf():
         return found
@@ -83,6 +86,13 @@ def _with_possible_psf(inputs: Inputs, found: Calibration, calibrate: Calibrate)
     return replace(found, notes=(note, *found.notes))
 
 
+def _near_reference(found: Calibration) -> Parameters:
+    """The frames of the reference frame's pointing."""
+    others = [k for k in range(len(found.parameters)) if k != found.reference]
+    near = pointings_of(found.parameters.motion, [found.reference, *others])[0]
+    return found.parameters[np.sort(near)]
+
+
 def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions:
     parameters = found.parameters
     crop = found.frames.whole(parameters.indices[found.reference])
@@ -93,9 +103,7 @@ def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions
 def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
     from napari_srhyper.measure.star_psf import measure_psf  # its optimiser is slow to import
 
-    others = [k for k in range(len(found.parameters)) if k != found.reference]
-    near = pointings_of(found.parameters.motion, [found.reference, *others])[0]
-    parameters = found.parameters[np.sort(near)]
+    parameters = _near_reference(found)
     # Frames are blurred relative to the typical one, so that is where the PSF is measured.
     typical = np.argsort(abs(parameters.extra_blur).sum(1))[
         : max(len(parameters) // 2, STAR_FRAMES)
