@@ -77,8 +77,8 @@ class Coadd:
         steps, (height, width) = len(squares), grid.fine_shape
         sums = np.zeros((height * steps, width * steps), np.float32)
         _bin(self.shares**2 * self.variances, places, grid.factor * steps, sums)
-        sums = sums.reshape(height, steps, width, steps).transpose(1, 3, 0, 2)
-        variances = grid.image(np.einsum("abyx,abyx->yx", grid.spectrum(sums), squares))
+        by_step = sums.reshape(height, steps, width, steps).transpose(1, 3, 0, 2)
+        variances = grid.image(np.einsum("abyx,abyx->yx", grid.spectrum(by_step), squares))
         if not (seen := self.shares.any(0)).all():
             unknown = ~seen * (1 + self.estimate.likelihood.contrast**2)
             variances += repeated(patch.padded(unknown), grid.factor)
