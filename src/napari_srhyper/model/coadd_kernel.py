@@ -20,8 +20,8 @@ from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.model.psf import PSF
 
 #: By default, q only halves the pixel. With this damping, stars keep the depth that drizzle gives
-#: them, and dip by at most 1.5% of their peak if the optics are 0.9 pixels wide.
-DAMPING = 0.2
+#: them, and dip by 1% of their peak if the optics are 0.9 pixels wide.
+DAMPING = 0.1
 #: A PSF that was asked for is followed more closely, at the price of more noise.
 CHOSEN_DAMPING = 0.02
 #: Optics that pass less than this share of a frequency are not undone there.
