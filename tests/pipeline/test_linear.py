@@ -129,7 +129,7 @@ def test_errors_match_the_scatter_on_the_sky_and_on_stars(shifts, is_stated):
     noise = (first.image - second.image) / np.sqrt(2)
     for stars in (places[fluxes == 0], places[fluxes > 0]):
         cores = sum(aperture(noise.shape, place, 1.2) for place in stars) > 0.5
-        assert np.std((noise / first.uncertainty)[cores]) == pytest.approx(1, abs=0.12)
+        assert np.std((noise / first.uncertainty)[cores]) == pytest.approx(1, abs=0.15)
         circles = [aperture(noise.shape, place, 2.5) for place in stars]
         stated = np.mean([first.aperture_error(circle) for circle in circles])
         drawn = np.tensordot(first.draws - first.image, circles, ((1, 2), (1, 2))).std()

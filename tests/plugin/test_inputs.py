@@ -28,13 +28,14 @@ def controls(dock, *kinds):
     return [control for kind in kinds for control in dock.findChildren(kind)]
 
 
-def test_the_first_view_is_layer_factor_psf_and_reconstruct(viewer, dock, qtbot):
+def test_the_first_view_is_layer_image_factor_psf_and_reconstruct(viewer, dock, qtbot):
     viewer.add_image(FRAMES)
     qtbot.waitUntil(dock.isVisible)
     settings = dock.inputs.settings
     shown = {w for w in controls(dock, QComboBox, QAbstractButton) if w.isVisible()}
     folds = {fold.heading for fold in dock.folds.values()}
-    assert shown == {dock.inputs.source.native, settings.psf.kind.native, dock.reconstruct, *folds}
+    choices = dock.inputs.source.native, settings.purpose.native, settings.psf.kind.native
+    assert shown == {*choices, dock.reconstruct, *folds}
     assert settings.factor.native.isVisible()
     assert text_of(settings.get()) == text_of(sr.Settings())
 
