@@ -99,7 +99,8 @@ def shows_pattern(estimate: Estimate, is_rough: bool = False) -> bool:
     scores = estimate.likelihood.censored(estimate.residuals) + estimate.stripes
     scores *= np.sqrt(precision)
     np.clip(scores, -CLIP, CLIP, out=scores)
-    scores -= patch.valid * (scores.sum(0) / np.maximum(patch.valid.sum(0, np.float32), 1))
+    for alike in patch.valid_by_colour():
+        scores -= alike * ((scores * alike).sum(0) / np.maximum(alike.sum(0, np.float32), 1))
     scores /= np.sqrt(1 + misfit)
     phases = _phases(estimate.parameters)
     sums, *controls = patch.on_sensor(scores, np.array([abs(phases), phases.real, phases.imag]))

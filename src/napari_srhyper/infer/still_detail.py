@@ -39,7 +39,8 @@ class StillDetail:
 def still_detail(estimate: Estimate) -> StillDetail:
     patch, parameters = estimate.patch, estimate.parameters
     shifts = parameters.motion.shifts
-    if shifts.std(0).max() > SMALL_MOTION or min(patch.shape) < 2 * ORDER:
+    is_raw = patch.colours is not None  # a mosaic is still detail too
+    if is_raw or shifts.std(0).max() > SMALL_MOTION or min(patch.shape) < 2 * ORDER:
         return StillDetail()
     near = abs(shifts[:, None] - shifts).max(2) < CLOSE
     close = np.flatnonzero(near[near.sum(1).argmax()])

@@ -13,6 +13,7 @@ from scipy import fft
 
 from napari_srhyper.data.filters import repeated
 from napari_srhyper.data.patch import per_frame
+from napari_srhyper.infer.colour_views import without_colour
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.coadd_kernel import CoaddKernel
@@ -46,6 +47,7 @@ class Coadd:
     @classmethod
     def plain(cls, estimate: Estimate) -> "Coadd":
         """With the default PSF, without the outliers, and with the fit's own variances."""
+        estimate = without_colour(estimate) if estimate.parameters.palette else estimate
         weights = estimate.weights
         variances = 1 / np.where(estimate.patch.valid, weights.precision, np.float32(np.inf))
         return cls(estimate, weights.even * ~weights.outliers, variances, None)

@@ -10,9 +10,10 @@ import numpy as np
 
 from napari_srhyper.model.blocks import Blocks
 from napari_srhyper.model.grid import Grid
-from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.motion import Motion, is_undithered, phase_coverage
 from napari_srhyper.model.noise import Noise
 from napari_srhyper.model.optics import Optics
+from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.psf import PSF
 
 #: A square pixel that is turned by less than this blurs like an upright one.
@@ -44,6 +45,8 @@ class Parameters:
     noise: Noise
     #: The strength of the papers' prior.
     alpha: float = 1.0
+    #: Of a colour scene, in which alpha is the first component's.
+    palette: Palette | None = None
     #: Whether the frames have backgrounds of their own, which each patch then fits for itself.
     has_backgrounds: bool = False
     #: The same for local motion, and where a scanner's two-way offset starts from; see `Flow`.
@@ -112,6 +115,17 @@ class Parameters:
     def is_shifted(self) -> bool:
         """Whether all of a frame's pixels have the same sub-pixel phase."""
         return self.motion.is_translation and not self.has_flow
+
+    @property
+    def phase_coverage(self) -> float:
+        """See `motion.phase_coverage`. Local motion gives the frames phases at random."""
+        if self.has_flow:
+            return len(self) / (len(self) + self.factor**2 - 1)
+        return phase_coverage(self.motion, self.factor)
+
+    @property
+    def is_undithered(self) -> bool:
+        return is_undithered(self.motion) and not self.has_flow
 
     def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
         return Blocks(grid, self.optics, self.motion.shifts, any_phase)

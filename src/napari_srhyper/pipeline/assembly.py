@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.measure.resolution import Resolution
 from napari_srhyper.model.flow import REPORT_STEP
-from napari_srhyper.model.motion import DISTINCT_PHASES, phase_coverage
+from napari_srhyper.model.motion import DISTINCT_PHASES
 from napari_srhyper.notes import Routine, warnings_among
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibration
@@ -27,6 +28,7 @@ def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
     settings = inputs.settings
     fine = [n * settings.factor for n in shape]
     pixels = float(fine[0]) * fine[1] * (3.5 + settings.has_uncertainty + settings.draws)
+    pixels *= 4 if isinstance(inputs.frames, RawFrames) else 1  # the colours and their luminance
     pixels += settings.residuals * np.prod(inputs.frames.data.shape, dtype=float)
     require_memory(pixels * np.dtype(inputs.dtype).itemsize, fine)
 
@@ -91,7 +93,7 @@ class Assembly:
 
     def result(self, origin: tuple[int, int], resolution: Resolution | None) -> Result:
         found, frames, parameters = self.found, self.found.frames, self.found.parameters
-        coverage = phase_coverage(parameters.motion, parameters.factor)
+        coverage = parameters.phase_coverage
         defects = np.column_stack(
             [
                 parameters.indices.repeat(len(frames.defects)),

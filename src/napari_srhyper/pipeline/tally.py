@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_srhyper.data.filters import repeated
+from napari_srhyper.data.filters import neighbours, repeated
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.restoration import varying
@@ -47,22 +47,15 @@ class Tally:
         saturated = np.zeros_like(coverage)
         if patch.saturated is not None:
             saturated = (patch.saturated & usable).sum(0, dtype=np.uint16)
-        moves, values = patch.displacements(parameters.motion), in_scene_levels(patch, parameters)
-        baselines = {
-            "g_sum": g_sum(values, usable, moves, parameters.factor),
-            "aligned_mean": aligned_mean(patch, parameters, moves),
-        }
         core = (slice(None), *tile.source)
         tally = cls(
             coverage,
             saturated,
             _outside(patch, parameters, coverage == 0),
-            baselines,
+            baselines_of(patch, parameters, usable),
             [frame_pixels(estimate, tile, rejected)],
             float(abs(estimate.residuals[core][left_out[core]]).sum(dtype=float)),
-            []
-            if patch.flow is None
-            else [patch.flow.field[:, :, tile.sparse[0], tile.sparse[1]].copy()],
+            [] if patch.flow is None else [_sparse_flow(patch.flow.field, tile)],
         )
         return tally, rejected
 
@@ -81,6 +74,14 @@ class Tally:
         return self
 
 
+def baselines_of(patch: Patch, parameters: Parameters, usable: np.ndarray) -> dict[str, np.ndarray]:
+    moves, values = patch.displacements(parameters.motion), in_scene_levels(patch, parameters)
+    return {
+        "g_sum": g_sum(values, usable, moves, parameters.factor),
+        "aligned_mean": aligned_mean(patch, parameters, moves),
+    }
+
+
 def frame_pixels(estimate: Estimate, tile: Tile, chosen: np.ndarray) -> np.ndarray:
     """`(n, 3)`: the input frame and sensor pixel of the `chosen` samples that the tile supplies."""
     core = chosen[(slice(None), *tile.source)]
@@ -93,6 +94,13 @@ def in_scene_levels(patch: Patch, parameters: Parameters) -> np.ndarray:
     gains, offsets = parameters.gains, parameters.offsets
     is_level = (gains == 1).all() and not offsets.any()
     return patch.values if is_level else (patch.values - per_frame(offsets)) / per_frame(gains)
+
+
+def _sparse_flow(field: np.ndarray, tile: Tile) -> np.ndarray:
+    """Each row counts as much as its two neighbours, so that a two-way offset cancels."""
+    rows, columns = tile.sparse
+    above, below = neighbours(field[..., columns], -2)
+    return (field[..., rows, columns] / 2 + (above + below)[..., rows, :] / 4).astype(np.float32)
 
 
 def _outside(patch: Patch, parameters: Parameters, cells: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_srhyper.data.filters import filled, over_3x3, repeated
 from napari_srhyper.data.patch import Patch, per_frame
+from napari_srhyper.infer.colour_views import back_projected_colours
 from napari_srhyper.infer.estimate import Estimate, residuals_of
 from napari_srhyper.infer.merging import Bins, Merger
 from napari_srhyper.infer.pattern_evidence import shows_pattern
@@ -56,7 +57,7 @@ def solved(patch: Patch, parameters: Parameters, settings: Settings) -> Estimate
 
 
 def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: bool) -> TileResult:
-    parameters, factor = found.parameters, settings.factor
+    parameters = found.parameters
     if found.draft is None:
         estimate = draft = solved(
             Patch(found.frames, parameters, tile.regions), parameters, settings
@@ -65,19 +66,37 @@ def restore_tile(found: Calibration, tile: Tile, settings: Settings, is_movie: b
     else:
         draft, estimate, tally = _streamed_tile(found, found.draft, tile, settings)
         rejected = estimate.weights.outliers
-    patch = estimate.patch
-    # A movie shows the plain mean of its frames, however noisy some of them are.
-    weights = patch.valid / per_frame(parameters.gains) if is_movie else estimate.weights.even
-    weights, rng = weights * ~rejected, np.random.default_rng(abs(tile.regions.corners[0]))
+    patch, weights = estimate.patch, final_weights(estimate, rejected, is_movie)
+    rng = np.random.default_rng(abs(tile.regions.corners[0]))
     if found.noise_law is None:
-        scene = _image(estimate, weights, rejected)
-        images = _as_asked(scene, estimate, found, settings, rng)
+        scene = final_image(estimate, weights, rejected)
+        images = as_asked(scene, estimate, found, settings, rng)
     else:
         scene = patch.grid.image(estimate.spectrum)  # the linear image is the scene blurred
         coadd = Coadd(estimate, weights, found.noise_law.variances(estimate), settings.output_psf)
         images = _with_errors(coadd.image(), coadd, settings, rng)
-    images = {name: patch.inside(whole) for name, whole in images.items()}
+    return tile_result(scene, images, draft, tally, found, tile, settings)
 
+
+def final_weights(estimate: Estimate, rejected: np.ndarray, is_movie: bool) -> np.ndarray:
+    """A movie shows the plain mean of its frames, however noisy some of them are."""
+    if is_movie:
+        return (estimate.patch.valid & ~rejected) / per_frame(estimate.parameters.gains)
+    return estimate.weights.even * ~rejected
+
+
+def tile_result(
+    scene: np.ndarray,
+    images: dict[str, np.ndarray],
+    draft: Estimate,
+    tally: Tally,
+    found: Calibration,
+    tile: Tile,
+    settings: Settings,
+) -> TileResult:
+    """The `scene`, and the `images` that were asked for, are on the whole grid."""
+    patch, parameters, factor = draft.patch, found.parameters, settings.factor
+    images = {name: patch.inside(whole) for name, whole in images.items()}
     near = tally.coverage
     if not near[tile.source].all():
         for _ in range(BRIDGED):
@@ -149,7 +168,7 @@ def _residuals(
     return pixels, values
 
 
-def _image(estimate: Estimate, weights: np.ndarray, rejected: np.ndarray) -> np.ndarray:
+def final_image(estimate: Estimate, weights: np.ndarray, rejected: np.ndarray) -> np.ndarray:
     """The scene on the whole grid, with the light that its prior or its weights passed over."""
     image = estimate.patch.grid.image(estimate.spectrum)
     residuals = estimate.likelihood.censored(estimate.residuals)
@@ -157,10 +176,11 @@ def _image(estimate: Estimate, weights: np.ndarray, rejected: np.ndarray) -> np.
         if not (kept := estimate.weights.outliers & ~rejected).any():
             return image
         residuals = residuals * kept
-    return image + back_projected(estimate, residuals, weights)
+    project = back_projected_colours if estimate.parameters.palette else back_projected
+    return image + project(estimate, residuals, weights)
 
 
-def _as_asked(
+def as_asked(
     image: np.ndarray,
     estimate: Estimate,
     found: Calibration,
