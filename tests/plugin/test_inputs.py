@@ -28,13 +28,14 @@ def controls(dock, *kinds):
     return [control for kind in kinds for control in dock.findChildren(kind)]
 
 
-def test_the_first_view_is_layer_factor_psf_and_reconstruct(viewer, dock, qtbot):
+def test_the_first_view_is_layer_image_factor_psf_and_reconstruct(viewer, dock, qtbot):
     viewer.add_image(FRAMES)
     qtbot.waitUntil(dock.isVisible)
     settings = dock.inputs.settings
     shown = {w for w in controls(dock, QComboBox, QAbstractButton) if w.isVisible()}
     folds = {fold.heading for fold in dock.folds.values()}
-    assert shown == {dock.inputs.source.native, settings.psf.kind.native, dock.reconstruct, *folds}
+    choices = dock.inputs.source.native, settings.purpose.native, settings.psf.kind.native
+    assert shown == {*choices, dock.reconstruct, *folds}
     assert settings.factor.native.isVisible()
     assert text_of(settings.get()) == text_of(sr.Settings())
 
@@ -262,3 +263,14 @@ def test_what_describes_one_stack_does_not_carry_over_to_the_next(viewer, dock):
 def test_frame_lists_are_read_and_written_as_people_do():
     assert frame_numbers.parse(" 20 - 22; 3,3 7") == (3, 7, 20, 21, 22)
     assert frame_numbers.spell([22, 3, 20, 21]) == "3, 20-22"
+
+
+def test_the_first_view_offers_an_image_to_measure(dock):
+    form = dock.inputs.settings
+    form.purpose.native.setCurrentText("One to measure")
+    assert form.get().method == "linear"
+    assert dock.folds["options"].heading.text() == "Options"
+    form.put(sr.Settings(method="published"))
+    assert (form.purpose.current_choice, form.get().method) == ("The sharpest picture", "published")
+    form.put(sr.Settings(method="linear"))
+    assert (form.purpose.current_choice, form.get().method) == ("One to measure", "linear")
