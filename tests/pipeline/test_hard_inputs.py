@@ -170,6 +170,7 @@ def test_a_bright_border_does_not_ring_on_the_opposite_side(method):
 
 def test_memory_does_not_grow_with_a_lazy_stack(monkeypatch):
     monkeypatch.setattr(tiling, "TILE_SAMPLES", 500_000)
+    monkeypatch.setattr("napari_srhyper.infer.following.BATCH_PIXELS", 100_000)
     monkeypatch.setattr("napari_srhyper.infer.sample_fit.MOST_SAMPLES", 400_000)
     base = simulate(np.pad(texture(512), 100, "reflect"), count=8, snr=90)
     shifts = base.shifts[np.arange(1000) % 8]

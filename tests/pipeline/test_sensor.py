@@ -56,7 +56,8 @@ def test_a_pattern_is_found_and_costs_little(burst, clean, kind):
     assert not result.warnings
     # What is left is small beside what there was, apart from what is too wide to tell.
     left = (spoiled - result.pattern.dark) / result.pattern.flat - burst.frames
-    left, before = (a.mean(0) for a in (left, spoiled - burst.frames))
+    assert np.isnan(result.pattern.dark).sum() <= 3  # a speck's very centre is a cold pixel
+    left, before = (np.nan_to_num(a.mean(0)) for a in (left, spoiled - burst.frames))
     assert (left - ndimage.gaussian_filter(left, 6)).std() < 0.2 * before.std()
 
 

@@ -24,6 +24,8 @@ DARK_SIGMAS = 6.0
 ROUNDING = 1e-2
 #: A contradiction is this many times larger than either, and this share of the rim shows one.
 CONTRADICTION, MOST = 3.0, 0.8
+#: A first glance takes about this many pixels a side.
+GLANCE_SIDE = 200
 #: The most pixels of all rims that are compared.
 RIM_SAMPLES = 4000
 
@@ -34,17 +36,27 @@ def blank_pixels(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndar
     chosen = np.unique([shifts.argmin(0), shifts.argmax(0), [0, len(shifts) // 2]])
     if np.ptp(shifts, axis=0).max() < LEAST_TRAVEL - 1 or len(chosen) < 3:
         return None
-    raw = replace(frames, dark=None, flat=None)
+    raw, rounding = (
+        replace(frames, dark=None, flat=None),
+        max(ROUNDING, frames.digit / frames.scale / 2),
+    )
+
+    # Most stacks are ruled out on a few of their pixels.
+    step = max(min(frames.shape) // GLANCE_SIDE, 1) | 1
     crop = raw.read(indices[chosen], np.zeros((len(chosen), 2), int), frames.shape)
     values, valid = crop.values, np.logical_and.reduce(crop.valid)
-    if not valid.any():
+    if not valid[::step, ::step].any():
         return None
-    low, high = values.min(0), values.max(0)
-    some = values[:2, valid][:, :: valid.size // 20_000 + 1]
-    floor = np.percentile(some.mean(0), 1)
-    dark = DARK_SIGMAS * robust_sigma(np.diff(some[:, some.mean(0) <= floor], axis=0)) / 2**0.5
-    rounding = max(ROUNDING, frames.digit / frames.scale / 2)
-    blank = np.zeros_like(valid)
+    some = values[:, ::step, ::step][:, valid[::step, ::step]]
+    floor = np.percentile(some[:2].mean(0), 1)
+    dark = DARK_SIGMAS * robust_sigma(np.diff(some[:2, some[:2].mean(0) <= floor], axis=0)) / 2**0.5
+    above = some.max(0) - floor
+    # Between a field stop and the scene, few pixels have a level in between.
+    has_gap = np.count_nonzero(above < CONTRADICTION * dark) < 2 * np.count_nonzero(above < dark)
+    has_equals = np.count_nonzero(np.ptp(some, axis=0) == 0) > 1
+    if not (has_gap or has_equals):
+        return None
+    low, high, blank = values.min(0), values.max(0), np.zeros_like(valid)
     for steady, tolerance in ((low == high, rounding), (high < floor + dark, max(dark, rounding))):
         if np.count_nonzero(steady := steady & valid) >= SMALLEST_PATCH:
             blank |= _contradicted(steady, values, valid, motion[chosen], CONTRADICTION * tolerance)

@@ -10,7 +10,7 @@ from napari_srhyper.infer.terms import Derivatives
 
 #: Shifts are measured in blocks of this many input pixels a side, which count as far as they could
 #: show the second shift. A scene finer than the grid fakes shifts up to the third.
-BLOCKS, VISIBLE, NEGLIGIBLE = (6, 18), 0.2, 0.05
+BLOCKS, VISIBLE, NEGLIGIBLE = (6, 18), 0.2, 0.1
 #: Chance moves 5% of the blocks, and this share must. Fewer are things that move in a still scene.
 MOVING_SHARE = 0.17
 #: A two-way offset is measured on this many frames, up to this many input pixels.
@@ -72,4 +72,4 @@ def two_way_offset(patch: Patch, indices: np.ndarray, shifts: np.ndarray) -> flo
     best = int((rows.sum(0) @ turns).real.argmax())
     leads = rows.imag @ turns[:, best].imag
     is_sure = abs(leads.sum()) > SIGMAS * np.sqrt(np.square(leads).sum())
-    return float(lags[best] / 2) if is_sure and abs(lags[best]) > 2 * NEGLIGIBLE else 0.0
+    return float(lags[best] / 2) if is_sure and abs(lags[best]) > NEGLIGIBLE else 0.0

@@ -86,6 +86,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     if task.fixed.alpha is not None:  # it was given for the result's levels
         fitted = replace(fitted, alpha=task.fixed.alpha * gain**2)
     unit, sensor = (gain * frames.scale) ** 2, model.sensor
+    pattern = placed.blank if sensor.pattern is None else sensor.pattern.after(placed.blank)
     drafted = np.isin(fitted.indices, fit.estimate.parameters.indices)
     return Calibration(
         frames,
@@ -100,7 +101,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         _known_variances(fit, len(frames)),
         model.aliased,
         hidden_detail(fit.sar) if settings.uncertainty or settings.draws else 1.0,
-        placed.blank if sensor.pattern is None else sensor.pattern.after(placed.blank),
+        None if pattern is None else pattern.with_defects(frames.defects),
         sensor.local is not None,
         not sensor.is_complete,
         model.pattern_variance * model.precision * len(fitted) / len(fit.estimate.parameters),

@@ -14,6 +14,7 @@ from napari_srhyper.infer.flow_evidence import shows_local_motion, two_way_offse
 from napari_srhyper.infer.pattern import separable_share
 from napari_srhyper.infer.sample_fit import fit_enough
 from napari_srhyper.infer.sharpness import NOTABLE, from_sharpest
+from napari_srhyper.infer.terms import LEAST_GAIN
 from napari_srhyper.measure.detail import is_aliased
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
@@ -101,6 +102,11 @@ def _without_bad_frames(
     while True:
         bad = bad_frames(fit) if "bad_frames" in task.allowed else {}
         if not bad or 2 * (len(reasons) + len(bad)) >= len(reasons) + len(start):
+            if "bad_frames" in task.allowed and fit.estimate.parameters.gains.min() <= LEAST_GAIN:
+                # No majority says which frames are empty. Where only they look, so small a gain
+                # would blow their noise up.
+                task = task.without("levels")
+                fit = fit_enough(fit.estimate.patch.frames, start, task)
             return fit, task, rejects, reasons
         rejects.append(fit.estimate.parameters[np.array(list(bad))])
         reasons |= {int(start.indices[k]): reason for k, reason in bad.items()}

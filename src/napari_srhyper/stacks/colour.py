@@ -18,6 +18,9 @@ from napari_srhyper.stacks.remosaic import measured_values
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import COLOURS, COMPANIONS, NO_UNIT, Stack
 
+#: The pixels a side in which a mosaic is looked for.
+WIDEST_LOOK = 1536
+
 
 def colour_axis(layout: Layout) -> int | None:
     """The axis that holds red, green and blue, if there is one."""
@@ -56,13 +59,19 @@ def _some_frames(layout: Layout, axis: int | None) -> list[np.ndarray]:
     whole = (stack.y_axis, stack.y_axis + 1, axis)
     for n in range(1, FRAMES_ASKED + 1):
         key = tuple(
-            slice(None) if a in whole else n * size // (FRAMES_ASKED + 1)
+            _middle(size) if a in whole else n * size // (FRAMES_ASKED + 1)
             for a, size in enumerate(stack.shape)
         )
         frame = in_memory(stack.data[key])
         is_first = axis is not None and axis < stack.y_axis
         frames.append(np.moveaxis(frame, 0, -1) if is_first else np.atleast_3d(frame))
     return frames
+
+
+def _middle(size: int) -> slice:
+    """At most `WIDEST_LOOK` pixels, from an even one on, which keeps the pattern's phase."""
+    start = max(size - WIDEST_LOOK, 0) // 4 * 2
+    return slice(start, start + WIDEST_LOOK)
 
 
 def raw_layout(layout: Layout, mosaic: str) -> Layout:
