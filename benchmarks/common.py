@@ -56,6 +56,17 @@ def large_burst(factor, count, shape, **options):
     return burst
 
 
+def rippled(frames):
+    """Each frame under its own smooth displacements of half a pixel."""
+    rng, cells = np.random.default_rng(0), np.indices(frames.shape[1:])
+    fields = ndimage.gaussian_filter(rng.normal(size=(len(frames), *cells.shape)), (0, 0, 12, 12))
+    fields *= 0.5 / fields.std()
+    pairs = zip(frames, fields, strict=True)
+    return np.array(
+        [ndimage.map_coordinates(f, cells + d, order=5, mode="mirror") for f, d in pairs]
+    )
+
+
 def seconds(work):
     """The best of three runs, or of two long ones."""
     times = []

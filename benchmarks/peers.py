@@ -5,9 +5,9 @@ import contextlib
 import cv2
 import numpy as np
 from drizzle.resample import Drizzle
-from scipy import fft
+from scipy import fft, ndimage
 from skimage import restoration
-from skimage.registration import phase_cross_correlation
+from skimage.registration import optical_flow_ilk, phase_cross_correlation
 
 PAD = 32
 
@@ -35,11 +35,23 @@ def drizzle(frames, shifts, factor, pixfrac=0.7):
     canvas = Drizzle(out_shape=shape, fillval=float(frames.mean()), disable_ctx=True)
     centres = (np.dstack(np.indices(frames.shape[1:])[::-1]) + 0.5) * factor - 0.5
     for frame, shift in zip(frames.astype("f4", copy=False), shifts, strict=True):
-        places = centres + shift[::-1] * factor
+        places = centres + np.moveaxis(shift[::-1], 0, -1) * factor
         canvas.add_image(
             frame, exptime=1, pixmap=places, pixfrac=pixfrac, pixel_scale_ratio=1 / factor
         )
     return canvas.out_img
+
+
+def flow_and_drizzle(frames, factor):
+    """scikit-image's optical flow against the aligned mean."""
+    pairs = zip(frames, register(frames), strict=True)
+    mean = np.mean([ndimage.shift(frame, shift, mode="nearest") for frame, shift in pairs], axis=0)
+    scale = np.float32(np.ptp(mean))
+    fields = [
+        optical_flow_ilk(frame / scale, mean / scale, radius=7, gaussian=True, num_warp=4)
+        for frame in frames
+    ]
+    return drizzle(frames, fields, factor)
 
 
 def deconvolve(method, image, burst, pixfrac, *arguments, **options):

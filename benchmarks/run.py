@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 import peers
 import tifffile
-from common import header, large_burst, row, scenes, seconds, simulate
+from common import header, large_burst, rippled, row, scenes, seconds, simulate
 
 import napari_srhyper as sr
 
@@ -66,7 +66,13 @@ def features():
     turned = large_burst(2, count, shape, degrees=np.linspace(0, 2, count))
     seeing = large_burst(2, count, shape, fwhm=widths)
     spoiled = plain.frames + 1000 * (rng.random(plain.frames.shape) < 0.002)
+    pattern = rng.normal(0, 2 * plain.noise, shape).astype("f4")
+    rows = rng.normal(0, 3 * plain.noise, (count, shape[0], 1)).astype("f4")
+    ripples = rippled(plain.frames)
     cases = {
+        "A pattern on the sensor": partial(plain.run, plain.frames + pattern),
+        "Row noise": partial(plain.run, plain.frames + rows),
+        "Local motion": partial(plain.run, ripples),
         "Rotation": turned.run,
         "A PSF per frame, given": partial(seeing.run, psf=[sr.GaussianPSF(w) for w in widths]),
         "Blur per frame, estimated": seeing.run,
@@ -78,6 +84,9 @@ def features():
     base = {method: seconds(partial(plain.run, method=method)) for method in ("adaptive", "sar")}
     for name, run in cases.items():
         row(name, *(seconds(partial(run, method=method)) / base[method] for method in base))
+    header("With local motion", "Seconds")
+    row("Default", seconds(partial(plain.run, ripples)))
+    row("Optical flow and drizzle", seconds(partial(peers.flow_and_drizzle, ripples, 2)))
 
 
 def scaling():
