@@ -155,6 +155,26 @@ class Patch:
         _add_moved(values, moves.astype(np.int64), mixtures.astype(np.float32), sums)
         return sums
 
+    def summed_by_pixel(
+        self, layers: list[np.ndarray], core: tuple[slice, slice]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A corner on the sensor, and from it on the `(layer, y, x)` sums over all frames.
+
+        The `(frame, y, x)` layers cover the `core` cells, and are zero for invalid pixels.
+        """
+        count, *shape = layers[0].shape
+        if self.warped:
+            moves = self._pixels[:, core[0], core[1]] - np.moveaxis(np.indices(shape), 0, -1)
+        else:
+            moves = self.cells[core[0].start, core[1].start] - self._whole_shifts[:, None, None]
+        flat, last = moves.reshape(-1, 2).T, self.frames.shape
+        low, high = np.clip(flat.min(1), 0, last), np.clip(flat.max(1) + shape, 0, last)
+        sums = np.zeros((len(layers), *(high - low)), np.float32)
+        moves, ones = (moves - low).astype(np.int64), np.ones((1, count), np.float32)
+        for layer, out in zip(layers, sums, strict=True):
+            _add_moved(np.ascontiguousarray(layer, np.float32), moves, ones, out[None])
+        return low, sums
+
     def displacements(self, motion: Motion) -> np.ndarray:
         """Each pixel's place relative to its cell, as `Camera` takes them, without the flow."""
         if not self.warped:
@@ -241,8 +261,8 @@ def _add_moved(
         for y in range(height):
             for first in range(0, width, run):
                 dy, dx = moves[k, min(y, moves.shape[1] - 1), first]
-                low, high = max(first, -dx), min(first + run, width - dx)
-                if 0 <= y + dy < height and low < high:
+                low, high = max(first, -dx), min(first + run, out.shape[2] - dx)
+                if 0 <= y + dy < out.shape[1] and low < high:
                     for n in range(len(out)):
                         row, target = values[k, y, low:high], out[n, y + dy, low + dx :]
                         for x in range(high - low):

@@ -47,8 +47,10 @@ def _directions(patch: Patch) -> np.ndarray:
     return (patch.pixels(frame, y, x if patch.warped else 0)[..., 0] % 2 * 2 - 1).astype("f4")
 
 
-def with_refitted_flow(estimate: Estimate, scene_is_known: bool = False) -> Estimate:
-    """Unless the `scene_is_known`, it has the frames' mean shape, and the power is refitted."""
+def with_refitted_flow(
+    estimate: Estimate, scene_is_known: bool = False, keeps_power: bool = False
+) -> Estimate:
+    """Unless the `scene_is_known`, it has the frames' mean shape, and the power may be refitted."""
     patch, flow = estimate.patch, estimate.patch.flow
     assert flow is not None
     slopes = np.stack(Derivatives(estimate).slopes, 1)
@@ -68,7 +70,9 @@ def with_refitted_flow(estimate: Estimate, scene_is_known: bool = False) -> Esti
     equations = _Equations(slopes, weights)
     pull = equations.down.T @ (slopes * (weights * residuals)[:, :, None]) @ equations.across
     pull += equations.curvature(flow.coefficients)
-    power = flow.power if scene_is_known else equations.likeliest_power(pull, flow.power)
+    power = (
+        flow.power if scene_is_known or keeps_power else equations.likeliest_power(pull, flow.power)
+    )
     coefficients = equations.solve(pull, power, flow.coefficients)
     if not scene_is_known:
         coefficients -= coefficients.mean(1, keepdims=True)

@@ -62,14 +62,7 @@ class SensorSums:
         layers = [pulls, pulls * per_frame(phases.real), pulls * per_frame(phases.imag), weights]
         layers += [weights * scene, weights * scene**2, pulls * scene, pulls * residuals]
         layers += [valid, outliers, outliers * residuals]
-        frame, y, x = np.nonzero(valid)
-        if not len(frame):
-            return cls.empty((0, 0))
-        pixels = patch.pixels(frame, y + core[0].start, x + core[1].start).T
-        corner, shape = pixels.min(1), tuple(np.ptp(pixels, axis=1) + 1)
-        places = np.ravel_multi_index(tuple(pixels - corner[:, None]), shape)
-        table = [np.bincount(places, a[valid], np.prod(shape)).astype("f4") for a in layers]
-        return cls(corner, np.reshape(table, (-1, *shape)))
+        return cls(*patch.summed_by_pixel(layers, core))
 
     def add(self, part: "SensorSums") -> None:
         start = part.corner - self.corner

@@ -17,7 +17,7 @@ ADAPTIVE_ROUNDS = 3
 MOST_ROUNDS = 4
 #: Local motion and the image are fitted in turn, with alpha these many times too large, and with
 #: this many solver steps. A sharp image from the start would take the motion for detail.
-STIFFENINGS, FLOW_STEPS = (1000, 1000, 100, 100, 10, 1), 2
+STIFFENINGS, FLOW_STEPS = (1000, 1000, 100, 100, 10), 2
 #: Light that the frame before or after shows this share of, at this many standard deviations, is
 #: not a hit on one frame.
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
@@ -39,12 +39,16 @@ def restore(
     estimate = Estimate.start(patch, parameters)
     if parameters.has_flow:
         estimate = estimate.flowing(first_flow(patch, parameters.two_way))
-        for times in STIFFENINGS:
+        for number, times in enumerate(STIFFENINGS):
             estimate = estimate.at(parameters.shared(_stiffer, times))
-            estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS))
+            estimate = step(estimate, most_steps=FLOW_STEPS)
+            estimate = with_refitted_flow(estimate, keeps_power=number % 2 == 0)  # which is costly
             # Rows that jitter can shear the scene's own rows, which only its smoothness undoes.
             if estimate.patch.flow is not None and np.ndim(estimate.patch.flow.rows):
-                estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS))
+                estimate = with_refitted_flow(
+                    step(estimate, most_steps=FLOW_STEPS), keeps_power=True
+                )
+        estimate = estimate.at(parameters)
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
         estimate = step_with_backgrounds(estimate)
@@ -52,9 +56,9 @@ def restore(
             break
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
-        for _ in range(rounds):
-            if parameters.has_flow and estimate.inherited is None:
-                estimate = with_refitted_flow(estimate)
+        for number in range(rounds):
+            if parameters.has_flow and number == 1:
+                estimate = with_refitted_flow(estimate, keeps_power=True)
             estimate = step_with_backgrounds(estimate)
     return estimate
 
