@@ -221,3 +221,14 @@ def test_different_scenes_are_left_out_or_with_no_majority_refused(burst):
     assert result.used.tolist() == [False] * 3 + [True] * 10
     with pytest.raises(sr.InputError, match="same scene"):
         burst.run(others)
+
+
+@pytest.mark.parametrize("count", [3, 8])
+def test_a_smooth_noisy_scene_gets_no_false_blur_or_warning(count):
+    scene = smooth(400, 20)
+    soft = simulate(2.4 * (scene - scene.min()) + 5, 1, count, fwhm=2.0, snr=200)
+    frames = np.random.default_rng(0).poisson(soft.frames)
+    result = sr.reconstruct(frames, 1)
+    assert (result.image - soft.truth)[6:-6, 6:-6].std() < np.sqrt(frames.mean() / count)
+    assert not result.extra_blur.any()
+    assert not result.warnings

@@ -11,13 +11,6 @@ from napari_srhyper.model.parameters import Parameters
 
 #: A turn or a zoom is the camera's if it scatters this many times as much as the shears.
 JITTER = 3.0
-#: In input pixels at the frame's edge.
-SHEAR = 0.05
-
-
-def shears(found: Motion, given: Motion) -> bool:
-    """Whether the frames shear from one to the next, as only the air or a specimen makes them."""
-    return bool(np.median(abs(np.diff(_linear_maps(found, given)[:, 2:], axis=0))) > SHEAR)
 
 
 def without_jitter(found: Motion, given: Motion) -> Motion:

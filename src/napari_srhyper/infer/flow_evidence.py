@@ -11,6 +11,8 @@ from napari_srhyper.infer.terms import Derivatives
 #: Shifts are measured in blocks of this many input pixels a side, which count as far as they could
 #: show the second shift. A scene finer than the grid fakes shifts up to the third.
 BLOCKS, VISIBLE, NEGLIGIBLE = (6, 18), 0.2, 0.1
+#: A block with less than this share of the steepest one's squared slope counts little.
+FAINTEST = 1e-3
 #: Chance moves 5% of the blocks, and this share must. Fewer are things that move in a still scene.
 MOVING_SHARE = 0.17
 #: A two-way offset is measured on this many frames, up to this many input pixels.
@@ -42,11 +44,15 @@ def _blocks_move(
     for slope in slopes:
         shifts, scores, precisions = shifts_and_scores(slope)
         trust = 1 / (1 + 1 / (VISIBLE**2 * precisions))
+        energies = binned(slope**2, side)  # without noise, the faintest tail would count in full
+        trust *= energies / (energies + FAINTEST * energies.max() + 1e-30)
         # Noise that is correlated follows the slopes of another place just as well.
-        chance = max(np.average(shifts_and_scores(np.roll(slope, side, 2))[1], weights=trust), 1)
+        chance = max(
+            np.average(shifts_and_scores(np.roll(slope, side, 2))[1], weights=trust + 1e-20), 1
+        )
         moved += np.vdot(trust, (scores > 4 * chance) & (abs(shifts) > NEGLIGIBLE))
         seen += trust.sum()
-    return bool(moved > MOVING_SHARE * seen + np.sqrt(seen) + 1)
+    return bool(moved > MOVING_SHARE * seen + 2 * np.sqrt(seen + 1))
 
 
 def two_way_offset(patch: Patch, indices: np.ndarray, shifts: np.ndarray) -> float:

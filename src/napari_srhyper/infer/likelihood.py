@@ -106,12 +106,16 @@ class Likelihood:
     def _seen(self) -> np.ndarray:
         """Where each witness has a pixel; or one nearby, where that leaves a frame unchecked.
 
-        One at its border may miss the top of a source, and gives way to any that sees all around.
+        One at its border may miss the top of a source, and gives way to those that see all around,
+        unless they are so few that two hits could outvote the rest.
         """
         valid = self.patch.valid[self._witnesses]
         seen = valid | (over_3x3(np.logical_or, valid) & (self._witness_counts < 2))
         inner = seen & over_3x3(np.logical_and, self._covered[self._witnesses])
-        return inner | (seen & ~inner.any(0))
+        enough = inner.sum(0, np.uint8) >= np.minimum(
+            (seen.sum(0, np.uint8) + 1) // 2, FEWEST_FRAMES
+        )
+        return inner | (seen & ~enough)
 
     @cached_property
     def _covered(self) -> np.ndarray:

@@ -74,11 +74,19 @@ def back_projected(estimate: Estimate, residuals: np.ndarray, weights: np.ndarra
     flux, and plain noise.
     """
     camera, grid = estimate.camera, estimate.patch.grid
+    if (estimate.parameters.extra_blur[:, :2] < 0).any():
+        camera = estimate.patch.camera(estimate.parameters.shared(_never_sharper))
     gains = estimate.parameters.gains.astype(np.float32)[:, None, None]
     beam = 1 / (1 + ((grid.fy[:, None] ** 2 + grid.fx**2) / BEAM_LIMIT**2).astype(np.float32) ** 3)
     sums, totals = (grid.image(camera.adjoint(weights * a), beam) for a in (residuals, gains))
     speck = SPECK_WEIGHT * np.median(totals[::5, ::5].clip(0))
     return sums * totals / (totals * totals + speck**2 + 1e-30)
+
+
+def _never_sharper(parameters: Parameters) -> Parameters:
+    """A frame that is sharper than the typical one would amplify the noise in its residuals."""
+    blur = parameters.extra_blur
+    return replace(parameters, extra_blur=blur * (blur[:, :2].min(1, keepdims=True) >= 0))
 
 
 def varying(estimate: Estimate) -> np.ndarray:

@@ -73,7 +73,11 @@ class TermFit:
             dispersion, dispersion, 1
         )
         negligible = np.array([term.negligible for term in terms])[self._owners]
-        doubts = self.errors + negligible**2
+        # The damping is no evidence, and `occam` is rough. Counted as evidence, they would let a
+        # costly term creep in step by step, on a scene too smooth to show it.
+        alone = (1 + np.square(occam) / (information + 1e-9)) / (information + 1e-9)
+        unaided = np.maximum(self.errors, (negligible > 0) * alone)
+        doubts = unaided + negligible**2
         common = 0 if scene_is_known else np.average(self._values + unshrunk, 0, 1 / doubts)
         centred = self._values - common
         #: Each frame's own estimate, less what is common to all.

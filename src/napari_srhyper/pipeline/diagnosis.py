@@ -14,6 +14,8 @@ from napari_srhyper.pipeline.self_calibration import SelfCalibration
 
 #: The model's error, as a share of the local contrast, from which it costs visible sharpness.
 NOTABLE_ERROR = 0.04
+#: It must also reach this many times the noise somewhere.
+ABOVE_NOISE = 2.0
 #: This share of outliers, or correlation of adjacent residuals, may be a scene that moves under
 #: the given positions.
 NOTABLE_OUTLIERS, NOTABLE_PATTERN = 0.002, 0.05
@@ -32,7 +34,9 @@ def misfit_notes(estimate: Estimate, given: Parameters | None) -> list[str]:
             offset = _largest_offset(estimate, given)
             if offset > NOTABLE_OFFSET:
                 return [notes.contradicted_positions(offset)]
-    if error < NOTABLE_ERROR:
+    contrast = estimate.likelihood.contrast
+    beside_noise = error**2 * contrast.max() ** 2 * np.median(estimate.parameters.betas)
+    if error < NOTABLE_ERROR or beside_noise < ABOVE_NOISE**2:
         return []
     return [notes.misfit(error, shows_local_motion(estimate))]
 

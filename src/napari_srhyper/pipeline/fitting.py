@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_srhyper.data.frames import Frames
-from napari_srhyper.infer.anchoring import shears, without_jitter
+from napari_srhyper.infer.anchoring import without_jitter
 from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.colour_balance import in_balance
@@ -50,8 +50,11 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
     task = task.without("pattern")
     if "local_motion" in task.allowed:
         two_way = two_way_offset(fit.estimate.patch, start.indices, start.motion.shifts)
-        fitted = fit.estimate.parameters.motion
-        if two_way or shears(fitted, task.given.motion) or shows_local_motion(fit.estimate):
+        # On a sample, a turn and a shear for each frame can take up most of the local motion.
+        fitted = fit.estimate.parameters
+        rigid = replace(fitted, motion=without_jitter(fitted.motion, task.given.motion))
+        is_rigid = fitted.motion.is_translation
+        if two_way or shows_local_motion(fit.estimate if is_rigid else fit.estimate.at(rigid)):
             motion = without_jitter(start.motion, task.given.motion)
             start = replace(start, motion=motion, has_flow=True, two_way=two_way)
             task = task.without("shifts", "rotation")

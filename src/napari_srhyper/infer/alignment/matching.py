@@ -86,7 +86,7 @@ class Match:
     @property
     def misfit(self) -> float:
         """The share of the variance that is left."""
-        return 1 - (1 - ALIASING) * max(self.correlation, 0) ** 2
+        return 1 - (1 - ALIASING) * min(max(self.correlation, 0), 1) ** 2
 
     @property
     def is_close(self) -> bool:
