@@ -104,6 +104,17 @@ def test_motion_is_not_taken_for_detail_in_a_sharp_scene():
     assert not result.warnings
 
 
+def test_the_flow_does_not_line_up_correlated_noise():
+    fields = ripples(16, 0.6, (10, 10))
+    burst = rippled(fields, fwhm=2.5, snr=200, shifts=np.zeros((16, 2)))
+    noise = np.random.default_rng(0).normal(size=burst.frames.shape)
+    noise = ndimage.gaussian_filter(noise, (0, 2, 2))
+    result = burst.run(burst.frames + 4 * noise / noise.std(), psf=None)
+    found = result.local_motion + result.shifts[:, :, None, None]
+    error = found - found.mean(0) - fields[..., ::REPORT_STEP, ::REPORT_STEP]
+    assert error.std() < 0.4
+
+
 def test_given_positions_are_not_bent():
     burst = rippled(FIELDS["seeing"], texture())
     assert burst.run(shifts=burst.shifts).local_motion is None

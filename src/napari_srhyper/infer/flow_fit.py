@@ -7,7 +7,7 @@ solving for flows that were drawn from the prior, so they are right for a few st
 import numpy as np
 from scipy import ndimage
 
-from napari_srhyper.data.filters import spaced
+from napari_srhyper.data.filters import binned, spaced
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.backgrounds import Lines
 from napari_srhyper.infer.estimate import Estimate
@@ -24,6 +24,8 @@ BLUR_PER_DOUBT, LEAST_BLUR = 3.0, 0.35
 ROBUST_SIGMAS = 3.0
 #: The curvature is summed in blocks of this many pixels a side.
 BLOCK = 4
+#: The noise's correlation is measured within blocks of this many pixels a side.
+NOISE_BLOCK = 12
 #: Conjugate-gradient steps; and the frames on which the power is estimated, and how often.
 STEPS, POWER_FRAMES, POWER_ROUNDS = 16, 8, 2
 
@@ -65,6 +67,7 @@ def with_refitted_flow(
         )
     weights = weights / (1 + weights * flow.doubt**2 / 4 * np.square(slopes).sum(1))
     weights /= 1 + weights * np.square(residuals) / ROBUST_SIGMAS**2
+    weights /= _correlation(estimate, weights, slopes)
     slopes, residuals, weights = (patch.split(a) for a in (slopes, residuals, weights))
 
     equations = _Equations(slopes, weights)
@@ -96,6 +99,21 @@ def with_refitted_flow(
     doubt = max(float(moved), flow.doubt / 2, LEAST_DOUBT)
     field = flow.field + patch.joined(list(change))
     return estimate.flowing(Flow(field, coefficients, power, rows, flow.two_way + two_way, doubt))
+
+
+def _correlation(estimate: Estimate, weights: np.ndarray, slopes: np.ndarray) -> float:
+    """At least 1: how many times more the residuals pull than independent ones of their size.
+
+    It is measured on the slopes of another place. Without it, the flow would line up the blocks and
+    steps of a compressed video, and the image would show them.
+    """
+    some = spaced(len(weights), POWER_FRAMES)
+    if min(weights.shape[1:]) < NOISE_BLOCK:
+        return 1.0
+    pulls = (weights * estimate.likelihood.censored(estimate.residuals))[some, None]
+    pulls = pulls * np.roll(slopes[some], (NOISE_BLOCK, NOISE_BLOCK), (2, 3))
+    together = np.square(binned(pulls, NOISE_BLOCK)).sum() * NOISE_BLOCK**2
+    return max(float(together / (binned(pulls**2, NOISE_BLOCK).sum() + 1e-30)), 1.0)
 
 
 class _Equations:
