@@ -75,7 +75,9 @@ def _best_bilinear(experiment: Experiment, g_sum: np.ndarray) -> float:
     return max(snr_improvement(experiment.truth, g_sum, image) for image in images)
 
 
-def _print_variances(title: str, found: list[np.ndarray], printed: tuple | None) -> None:
+def _print_variances(
+    title: str, found: list[np.ndarray], printed: tuple[tuple[float, float], ...] | None
+) -> None:
     print(f"\n{title}")
     for i, (snr, variances) in enumerate(zip(SNRS, found, strict=True)):
         beside = "printed: {:.2f} to {:.2f}".format(*printed[i]) if printed else ""

@@ -179,6 +179,18 @@ def test_every_frame_of_a_streamed_stack_is_judged(stack):
     assert stack.psnr(result) > stack.psnr(stack.run()) - 0.3
 
 
+def test_a_streamed_stack_may_drift_off_the_sample():
+    wide = simulate(photo(360), count=130)
+    drift = np.linspace(0, 34, 130).round().astype(int)
+    frames = np.array([f[:40, d : d + 40] for f, d in zip(wide.frames, drift, strict=True)])
+    result = wide.run(frames, extent="union")
+    np.testing.assert_allclose(np.sqrt(result.noise_variance), wide.noise, rtol=0.2)
+    (top, left), whole = result.origin, wide.run()
+    image = result.image[-2 * top :, -2 * left :][6:74, 6:140]
+    ours, best = ((a - wide.truth[6:74, 6:140]).std() for a in (image, whole.image[6:74, 6:140]))
+    assert ours < 1.3 * best
+
+
 def test_a_streamed_stack_may_turn():
     turning = simulate(stars(200, fluxes=(2e4, 1e5)), count=130, degrees=np.linspace(0, 6, 130))
     result = turning.run()

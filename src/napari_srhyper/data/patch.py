@@ -110,7 +110,7 @@ class Patch:
         other.flow = flow
         return other
 
-    def joined(self, parts: list) -> Any:
+    def joined(self, parts: list[Any]) -> Any:
         """One `(..., y, x)` array for each region, laid out like the cells. None stays None."""
         if len(parts) == 1 or parts[0] is None:
             return parts[0]

@@ -23,6 +23,8 @@ BATCH_PIXELS, SMALLEST_BATCH = 600_000, 12
 MOST_ROUNDS, SETTLED = 6, 0.05
 #: A score of this many times its frame's usual one is an outlier's.
 OUTLYING = 25.0
+#: Each frame counts this many pixels of the usual noise too, since it may miss the sample.
+USUAL_PIXELS = 30
 #: Steps for the local motion.
 FLOW_ROUNDS = 4
 
@@ -123,4 +125,4 @@ def _fitted(
             noise = replace(parameters.noise, variances=parameters.noise.variances * ratios)
             judged = estimate.at(replace(parameters, noise=noise))
             bad = bad_frames(Fit(judged, judged, errors))
-    return parameters, np.array([sums, pixels]), bad
+    return parameters, np.array([sums, pixels]) + USUAL_PIXELS, bad

@@ -95,7 +95,7 @@ class WarpedSampler:
 
 
 @kernel
-def _six(taps: np.ndarray) -> tuple:
+def _six(taps: np.ndarray) -> tuple[float, ...]:
     """A copy that stays in registers."""
     return taps[0], taps[1], taps[2], taps[3], taps[4], taps[5]
 

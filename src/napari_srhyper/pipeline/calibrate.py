@@ -38,8 +38,9 @@ class Calibration:
     notes: tuple[str, ...]
     #: Each frame's mean known variance, relative to `Frames.variance_scale`.
     known_variances: np.ndarray
-    #: Whether the frames hold detail finer than their pixels, and see `hidden_detail`.
-    aliased: bool
+    #: Whether the frames hold detail finer than their pixels. None if only a few were fitted and
+    #: they show none, since all together still may. And see `hidden_detail`.
+    aliased: bool | None
     hidden_detail: float
     #: What was found on the sensor, and is already removed from the `frames`.
     pattern: SensorPattern | None = None
@@ -99,7 +100,7 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
         np.array(fit.history) * (1 / unit, frames.scale**2),
         tuple(said),
         _known_variances(fit, len(frames)),
-        model.aliased,
+        model.aliased or (False if few is None else None),
         hidden_detail(fit.sar) if settings.uncertainty or settings.draws else 1.0,
         None if pattern is None else pattern.with_defects(frames.defects),
         sensor.local is not None,

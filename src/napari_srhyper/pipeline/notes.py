@@ -24,7 +24,9 @@ VIGNETTING = Routine(
 )
 
 
-def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: bool) -> list[str]:
+def sampling_notes(
+    parameters: Parameters, coverage: float, detail_is_aliased: bool | None
+) -> list[str]:
     factor = parameters.factor
     if factor == 1:
         return []
@@ -35,7 +37,7 @@ def sampling_notes(parameters: Parameters, coverage: float, detail_is_aliased: b
             else "The frames differ by whole pixels at most"
         )
         return [f"{cause}, so there is no finer sampling to gain: the image is interpolated."]
-    if not detail_is_aliased:
+    if detail_is_aliased is False:
         return [WELL_SAMPLED]
     if coverage < POOR_COVERAGE:
         supported = max(

@@ -96,7 +96,7 @@ def _run_jobs(
         workers = max(sum(client.nthreads().values()), 1)
         pool = client.get_executor(pure=False)
     waiting = list(enumerate(jobs))[::-1]
-    running: dict[futures.Future, int] = {}
+    running: dict[futures.Future[Any], int] = {}
     try:
         while waiting or running:
             while waiting and len(running) <= workers:

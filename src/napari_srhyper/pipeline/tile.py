@@ -133,7 +133,9 @@ def _streamed_tile(
     draft = restore(Patch(found.frames, few, tile.regions), few, scale, DRAFT_ROUNDS)
     merger, total = Merger(bins, draft), None
 
-    def judged(batch: Estimate, positions: np.ndarray) -> tuple:
+    def judged(
+        batch: Estimate, positions: np.ndarray
+    ) -> tuple[Estimate, np.ndarray, Tally, np.ndarray]:
         return batch, positions, *Tally.of(batch, tile, settings.outliers, is_movie=False)
 
     for batch, positions, tally, rejected in streamed(draft, found.parameters, judged):
