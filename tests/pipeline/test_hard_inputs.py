@@ -232,3 +232,12 @@ def test_a_smooth_noisy_scene_gets_no_false_blur_or_warning(count):
     assert (result.image - soft.truth)[6:-6, 6:-6].std() < np.sqrt(frames.mean() / count)
     assert not result.extra_blur.any()
     assert not result.warnings
+
+
+@pytest.mark.parametrize("method", ["sar", "adaptive"])
+def test_dithers_along_one_axis_leave_no_stripes_along_the_other(method):
+    shifts = np.random.default_rng(0).uniform(-1.5, 1.5, (16, 2)) * (0, 1)
+    scene = stars(360, sigma=3.4, spacing=30, fluxes=(2e4, 1e5))
+    field = simulate(scene, factor=3, fwhm=0, snr=40, shifts=shifts - shifts[0])
+    result = field.run(method=method)
+    assert field.psnr(result) > field.psnr(result.aligned_mean) + 3

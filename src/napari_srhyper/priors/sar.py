@@ -14,6 +14,9 @@ from napari_srhyper.priors.leverage import StrengthTable
 #: first step is exact but for borders and gaps. With warps it is nowhere exact.
 TOLERANCE, WARPED_TOLERANCE = 20.0, 5.0
 
+#: Where the phases leave aliases wholly open, Q⁻¹ would blow the spline's small errors up into
+#: stripes. So it is inverted for an alpha of at least this share of the data's precision.
+THIN_COVERAGE, LEAST_PRIOR = 0.4, 0.03
 #: The mean leverage of the image from which the adaptive prior starts, at most.
 MOST_LEVERAGE = 0.6
 
@@ -91,7 +94,10 @@ def _response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:
 
 def _periodic_posterior(parameters: Parameters, grid: Grid) -> Posterior:
     blocks = parameters.blocks(grid, any_phase=not parameters.is_shifted)
-    return blocks.posterior(parameters.alpha * grid.laplacian**2, parameters.betas, exact=False)
+    alpha = parameters.alpha
+    if parameters.is_shifted and parameters.phase_coverage < THIN_COVERAGE:
+        alpha = max(alpha, LEAST_PRIOR * parameters.betas.sum() / parameters.factor**2)
+    return blocks.posterior(alpha * grid.laplacian**2, parameters.betas, exact=False)
 
 
 def _have_similar_q(a: Parameters, b: Parameters) -> bool:
