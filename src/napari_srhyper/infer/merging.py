@@ -11,6 +11,7 @@ import numpy as np
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import per_frame
 from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.infer.noise_fit import least_model_error
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.compiled import kernel
 from napari_srhyper.model.motion import Motion
@@ -20,6 +21,8 @@ from napari_srhyper.model.parameters import Parameters
 SPARE_PHASES = 2
 #: Classes of blur grow by this factor in `FINEST_BLUR + variance`, in input pixels squared.
 BLUR_RATIO, FINEST_BLUR, MOST_CLASSES = 1.7, 0.3, 6
+#: Frames of one phase share the grid's error, so this much of it stays however many there are.
+SAME_PHASE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +60,13 @@ class Bins:
         merged = Parameters.plain(
             np.arange(len(psfs)), frames.factor, frames.fill_factor, psfs, motion
         )
+        unaveraged = SAME_PHASE * least_model_error(frames.factor)
         fewer = np.sqrt(len(psfs) / count)
         noise = replace(
             frames.noise,
             variances=1 / totals,
             outlier_rates=0 * totals,
-            model_error=frames.noise.model_error * fewer,
+            model_error=max(frames.noise.model_error * fewer, unaveraged),
             shared_error=frames.noise.shared_error * fewer,
             leak=0.0,
             has_outliers=False,
