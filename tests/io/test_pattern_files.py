@@ -118,9 +118,9 @@ def test_the_command_saves_a_pair_that_repeats_its_image(capsys, ending):
     tifffile.imwrite("f.tif", np.full(frames.shape[1:], 2, "f4"))
     run, save = "in --method sar --overwrite -o", f"--save-pattern in/cam{ending}"
     pair = f"--dark in/cam_dark{ending} --flat in/cam_flat{ending}"
-    assert main(f"{run} a.fits --dark d.tif --flat f.tif {save}".split()) == 0
-    assert main(f"{run} b.fits {pair} --no-pattern".split()) == 0
-    # The runs fit the same frames from different starts, and may reject a few other pixels.
+    assert main(f"{run} a.fits --dark d.tif --flat f.tif --table t.csv {save}".split()) == 0
+    assert main(f"{run} b.fits {pair} --no-pattern --shifts t.csv".split()) == 0
+    # The runs fit the noise from different starts, and may reject a few other pixels.
     assert np.nanmedian(abs(sr.read("b.fits").data - sr.read("a.fits").data)) < 0.02
     later = Reading(dark=f"in/cam_dark{ending}").read("in")
     assert later.shape == frames.shape and np.isnan(later.dark[:6, :12]).all()

@@ -110,6 +110,7 @@ class Polynomials:
         )
         orders = np.add.outer(*(np.arange(a.shape[1]) for a in (self.down, self.across)))
         seen = np.count_nonzero(weights, (2, 3), keepdims=True)
+        seen = np.minimum(2 * seen, seen.max(1, keepdims=True))  # frames that see half count alike
         self.shares = (seen / np.maximum(seen.sum(1, keepdims=True), 1)).astype(np.float32)
         self.used = orders <= max(orders.shape) - 1
         self.orders = orders[self.used]

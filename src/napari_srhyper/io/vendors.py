@@ -44,7 +44,9 @@ class Scene:
 def czi_scenes(path: Path, reader_class: Any) -> list[Scene]:
     from aicspylibczi import CziFile
 
-    spans, reader = CziFile(path).get_dims_shape(), reader_class(path)
+    with path.open("rb") as file:
+        spans = CziFile(file).get_dims_shape()
+    reader = reader_class(path)
     sizes = {axis: end - start for own in spans for axis, (start, end) in own.items()}
     if (count := max(len(spans), sizes.get("S", 1))) > len(reader.scenes):
         raise InputError(
