@@ -6,6 +6,7 @@ import pytest
 from scipy import ndimage
 from simulated import Burst, binned, photo, simulate, stars, texture
 
+import napari_srhyper as sr
 from napari_srhyper.model.flow import REPORT_STEP
 from napari_srhyper.pipeline import deep, tiling
 
@@ -86,6 +87,32 @@ def test_local_motion_costs_little(still, kind):
     assert placed_psnr(burst, result.image) > still - (1.5 if kind == "row jitter" else 0.7)
     assert result.used.all()
     assert not result.warnings
+
+
+def test_a_lens_that_bends_all_frames_alike_costs_little():
+    shifts = np.random.default_rng(0).uniform(-4, 4, (16, 2))
+    shifts -= shifts.mean(0)
+    from_centre = np.indices((SIDE, SIDE)) / (SIDE / 2) - 1
+    pincushion = 2 * from_centre * np.square(from_centre).sum(0)
+    burst = rippled(np.array([pincushion] * 16), texture(), shifts=shifts)
+    result = burst.run(residuals=True)
+    assert result.local_motion is not None
+    assert np.nanstd(result.residuals) < 1.1 * burst.noise
+    assert np.nanstd(burst.run(residuals=True, local_motion=False).residuals) > 2 * burst.noise
+
+
+def test_a_scanner_is_followed_in_frames_too_noisy_for_small_blocks():
+    rng, scene = np.random.default_rng(0), ndimage.gaussian_filter(texture(), 2.5)[:120, :240]
+    sways = ndimage.gaussian_filter1d(rng.normal(size=(20, 120, 1)), 12, 1)
+    sways *= 0.7 / sways.std()
+    y, x = np.indices(scene.shape)
+    frames = np.array([ndimage.map_coordinates(scene, [y, x + s], mode="mirror") for s in sways])
+    noise = rng.normal(0, scene.std(), frames.shape)
+    assert sr.reconstruct(scene + noise, 1).local_motion is None
+    result = sr.reconstruct(frames + noise, 1)
+    found = result.local_motion[:, 1].mean(2) + result.shifts[:, 1:]
+    truth = (sways - sways.mean(0))[:, ::REPORT_STEP, 0]
+    assert (found - found.mean(0) - truth).std() < 0.5 * truth.std()
 
 
 def test_the_displacements_are_reported_where_they_apply():

@@ -155,3 +155,24 @@ def test_correlated_noise_costs_no_more_than_white_noise(width):
     assert result.used.all()
     assert result.pattern is None
     assert result.local_motion is None
+
+
+def test_a_cell_that_fades_while_the_scene_drifts_is_not_blown_up_into_a_pattern():
+    rng, times = np.random.default_rng(0), np.linspace(0, 1, 20)
+    shifts = np.outer(times, (2, 5)) + rng.normal(0, 0.3, (20, 2))
+    drifting = simulate(photo(360), shifts=shifts - shifts[0], snr=15)
+    quiet = drifting.frames + rng.normal(0, 2 * drifting.noise, Y.shape)  # so that one is sought
+    dy, dx = drifting.shifts.T[..., None, None]
+    heights = drifting.noise * np.sqrt(2) * np.cos(np.pi * times)
+    fading = heights[:, None, None] * np.exp(-((Y + dy - 40) ** 2 + (X + dx - 40) ** 2) / 50)
+    change = drifting.run(quiet + fading).image - drifting.run(quiet).image
+    assert abs(ndimage.gaussian_filter(change, 6)).max() < heights.std()
+
+
+def test_a_nearly_dark_column_is_masked_and_not_amplified(burst):
+    light = (burst.frames + LEVEL) * np.where(X == 0, 0.02, 1)
+    result = burst.run(light + np.random.default_rng(0).normal(0, 60, light.shape))
+    is_masked = np.isnan(result.pattern.dark)
+    assert is_masked[:, 0].any()
+    assert result.pattern.flat[~is_masked].min() >= 0.3
+    assert np.nanmax(result.aligned_mean) < light.max() + 60

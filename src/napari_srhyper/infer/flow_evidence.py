@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from napari_srhyper.data.filters import binned, spaced
+from napari_srhyper.data.filters import spaced
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.terms import Derivatives
@@ -11,6 +11,8 @@ from napari_srhyper.infer.terms import Derivatives
 #: Shifts are measured in blocks of this many input pixels a side, which count as far as they could
 #: show the second shift. A scene finer than the grid fakes shifts up to the third.
 BLOCKS, VISIBLE, NEGLIGIBLE = (6, 18), 0.2, 0.1
+#: Bands shorter than this, in input pixels, show no more than the blocks do.
+LONG_BAND = 72
 #: A block with less than this share of the steepest one's squared slope counts little.
 FAINTEST = 1e-3
 #: Chance moves 5% of the blocks, and this share must. Fewer are things that move in a still scene.
@@ -22,34 +24,43 @@ SIGMAS = 7.0
 
 
 def shows_local_motion(estimate: Estimate) -> bool:
-    """Whether the residuals lie along the scene's slopes, block by block."""
+    """Whether the residuals lie along the scene's slopes, block by block or band by band."""
     weights = estimate.weights.precision * ~estimate.weights.outliers
     residuals = estimate.likelihood.censored(estimate.residuals)
-    slopes, sides = Derivatives(estimate).slopes, min(estimate.patch.shape) // 2
-    return any(_blocks_move(residuals, weights, slopes, side) for side in BLOCKS if side <= sides)
+    slopes, (height, width) = Derivatives(estimate).slopes, estimate.patch.shape
+    trials = [(slopes, (side, side)) for side in BLOCKS if 2 * side <= min(height, width)]
+    # A scanner moves whole rows, and mostly one way. On noisy frames only long bands show that.
+    if width >= LONG_BAND and height >= 2 * BLOCKS[-1]:
+        trials += [([slope], (BLOCKS[-1], width)) for slope in slopes]
+    return any(_blocks_move(residuals, weights, *trial) for trial in trials)
 
 
 def _blocks_move(
-    residuals: np.ndarray, weights: np.ndarray, slopes: list[np.ndarray], side: int
+    residuals: np.ndarray, weights: np.ndarray, slopes: list[np.ndarray], block: tuple[int, int]
 ) -> bool:
+    def means(values: np.ndarray) -> np.ndarray:
+        rows, columns = (n // side for n, side in zip(values.shape[1:], block, strict=True))
+        whole = values[:, : rows * block[0], : columns * block[1]]
+        bands = whole.reshape(len(values), rows, block[0], -1).mean(2)
+        return bands.reshape(len(values), rows, columns, -1).mean(3)
+
     pulls = weights * residuals
-    noise = (binned(pulls * residuals, side) + 1e-6) / side**2
+    noise = (means(pulls * residuals) + 1e-6) / (block[0] * block[1])
 
     def shifts_and_scores(slope: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        information = binned(weights * slope**2, side) + 1e-15
-        shifts = binned(pulls * slope, side) / information
+        information = means(weights * slope**2) + 1e-15
+        shifts = means(pulls * slope) / information
         return shifts, shifts**2 * information / noise, information / noise
 
     moved = seen = 0.0
     for slope in slopes:
         shifts, scores, precisions = shifts_and_scores(slope)
         trust = 1 / (1 + 1 / (VISIBLE**2 * precisions))
-        energies = binned(slope**2, side)  # without noise, the faintest tail would count in full
+        energies = means(slope**2)  # without noise, the faintest tail would count in full
         trust *= energies / (energies + FAINTEST * energies.max() + 1e-30)
         # Noise that is correlated follows the slopes of another place just as well.
-        chance = max(
-            np.average(shifts_and_scores(np.roll(slope, side, 2))[1], weights=trust + 1e-20), 1
-        )
+        elsewhere = shifts_and_scores(np.roll(slope, block[0], 2))[1]
+        chance = max(np.average(elsewhere, weights=trust + 1e-20), 1)
         moved += np.vdot(trust, (scores > 4 * chance) & (abs(shifts) > NEGLIGIBLE))
         seen += trust.sum()
     return bool(moved > MOVING_SHARE * seen + 2 * np.sqrt(seen + 1))

@@ -44,6 +44,8 @@ DEPTHS = np.geomspace(0.03, 30, 13)
 GAIN_EVIDENCE = 40.0
 #: A pixel that gets less of the light counts as little as one that gets this much.
 LEAST_FLAT = 0.02
+#: Below this share of the light, dividing by the flat would magnify its errors too much.
+DIMMEST = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +71,22 @@ class Pattern:
         at_zero = self.offsets - self.gains * self.brightness
         return SensorPattern.from_levels(at_zero, self.gains, frames.centre, frames.scale)
 
+    @property
+    def too_dim(self) -> np.ndarray:
+        """The pixels that are better masked than corrected."""
+        return 1 + self.gains < DIMMEST
+
     def refitted(self, sums: SensorSums, parameters: Parameters, with_gains: bool) -> "Pattern":
         """`sums` are of the frames without this pattern."""
-        pull, real, imaginary, weight, first, second, moment, energy, seen, count, total = (
-            sums.table
-        )
+        pull, _, _, weight, first, second, moment, energy, seen, count, total = sums.table
         trust = _trust(pull**2 / (weight + 1e-30), energy, seen)
-        pull, real, imaginary = trust * sums.table[:3]
+        pull, *chance = trust * sums.table[:3]
         usual = float(np.percentile(weight[::3, ::3], 90)) + 1e-30
         shares = _information(parameters, Grid(weight.shape, 1))
         newton, flat = (1 / (usual * (shares + DAMPING))).astype(np.float32), 1 + self.gains
         # A pixel that is an outlier in most frames has no weight left to say so.
         step = _filtered(pull, newton) + (2 * count > seen) * total / np.maximum(count, 1)
-        controls = [flat * _filtered(a, newton * np.sqrt(shares)) for a in (real, imaginary)]
+        controls = [flat * _filtered(a, newton * np.sqrt(shares)) for a in chance]
         brightness, gains = filled(first / (weight + 1e-30), weight > 0), self.gains
         fine, smooth = _shrunk(_unlike(self.offsets + flat * step, brightness), controls)
         if with_gains:
@@ -161,12 +166,12 @@ def _shrunk(noisy: np.ndarray, controls: list[np.ndarray]) -> tuple[np.ndarray, 
     for axis in (1, 2):
         lines = np.median(images, axis, keepdims=True)  # which dust does not move
         images -= lines
-        parts.append(np.sum(_shrunk_octaves(lines, is_local=False), 0))
-    finest, *coarser = _shrunk_octaves(images, is_local=True)
+        parts.append(np.sum(_shrunk_octaves(lines), 0))
+    finest, *coarser = _shrunk_octaves(images)
     return sum(parts, finest), np.sum(coarser, 0)
 
 
-def _shrunk_octaves(images: np.ndarray, is_local: bool) -> list[np.ndarray]:
+def _shrunk_octaves(images: np.ndarray) -> list[np.ndarray]:
     """Each octave of `images[0]`, times its Wiener gain. The others are its controls."""
     shape, spectra, shrunk = images.shape[1:], fft.dctn(images, axes=(1, 2)), []
     squares = np.add.outer(*((np.arange(n, dtype="f4") / (2 * n)) ** 2 for n in shape))
@@ -174,20 +179,16 @@ def _shrunk_octaves(images: np.ndarray, is_local: bool) -> list[np.ndarray]:
         band = np.subtract(*(np.exp(-2 * (np.pi * s) ** 2 * squares) for s in (low, high)))
         octave, *controls = fft.idctn(spectra * band, axes=(1, 2))
         power, noise = octave**2, np.square(controls).sum(0)
-        usual_noise = noise.mean()
-        if is_local:
-            side = int(WINDOW * high) | 1
-            power, noise = (ndimage.uniform_filter(a, side) for a in (power, noise))
-            usual_power, usual_noise = (np.median(a[::3, ::3]) for a in (power, noise))
-            noise = np.maximum(noise, usual_noise)
-        else:
-            power = usual_power = power.mean()
-            noise = usual_noise
+        power, noise = (ndimage.uniform_filter(a, int(WINDOW * high) | 1) for a in (power, noise))
+        usual_power, usual_noise = (np.median(a[::3, ::3]) for a in (power, noise))
+        noise = np.maximum(noise, usual_noise)
         freedom = band.sum() ** 2 / (np.square(band).sum() + 1e-30)
         # The step amplifies a misfit most in the wide octaves, which must beat it everywhere.
         chance = 1 + 4 / np.sqrt(freedom + 1) if high < WIDE else CHANCE
         signal = usual_power - chance * usual_noise
-        signal = np.maximum(max(signal, 0), power - CHANCE * noise)
+        # Along a line, a box holds far fewer of the waves.
+        local_chance = CHANCE**2 if high > WIDE and 1 in shape else CHANCE
+        signal = np.maximum(max(signal, 0), power - local_chance * noise)
         shrunk.append(octave * signal / (signal + noise + 1e-30))
     return shrunk
 

@@ -1,7 +1,7 @@
 """Residuals, summed by sensor pixel: what they say of a pattern that stays on the sensor.
 
-Each sum has a control, the same sum with a random phase for each frame. It holds the same noise,
-misfit and moving light, but no pattern, and so shows what chance gives.
+Each sum has two controls, the same sum with weights for the frames that add up to zero. They hold
+the same noise, misfit and moving light, but no pattern, and so show what chance gives.
 """
 
 from dataclasses import dataclass
@@ -38,9 +38,9 @@ SPECK, AROUND = 1.2, 15
 class SensorSums:
     """Sums over frames for each sensor pixel, as `(name, y, x)`, from the pixel `corner` on.
 
-    With weights w, residuals r and the predicted scene m, they are `w r`, its control's real and
-    imaginary part, `w`, `w m`, `w m²`, `w r m`, `w r²`, the number of valid pixels, and for
-    outliers their number and their `r`.
+    With weights w, residuals r and the predicted scene m, they are `w r`, its two controls, `w`,
+    `w m`, `w m²`, `w r m`, `w r²`, the number of valid pixels, and for outliers their number and
+    their `r`.
     """
 
     corner: np.ndarray
@@ -58,8 +58,8 @@ class SensorSums:
         scene = (scene_as_seen(estimate, estimate.residuals) * per_frame(parameters.gains))[box]
         weights, residuals, valid = estimate.diagonal[box], residuals[box], patch.valid[box]
         outliers = estimate.weights.outliers[box]
-        pulls, phases = weights * residuals, _phases(parameters)
-        layers = [pulls, pulls * per_frame(phases.real), pulls * per_frame(phases.imag), weights]
+        pulls = weights * residuals
+        layers = [pulls, *(pulls * per_frame(a) for a in _slow_controls(len(pulls))), weights]
         layers += [weights * scene, weights * scene**2, pulls * scene, pulls * residuals]
         layers += [valid, outliers, outliers * residuals]
         return cls(*patch.summed_by_pixel(layers, core))
@@ -67,6 +67,15 @@ class SensorSums:
     def add(self, part: "SensorSums") -> None:
         start = part.corner - self.corner
         self.table[:, *map(slice, start, start + part.table.shape[1:])] += part.table
+
+
+def _slow_controls(count: int) -> np.ndarray:
+    """`(2, frame)`: the two slowest waves in time.
+
+    A scene that changes while it drifts, as living cells do, leaves the same sums as a pattern
+    that is wider than the drift. Both show in these controls, so neither is removed.
+    """
+    return np.cos(np.pi * np.outer((1, 2), np.arange(count) + 0.5) / count)
 
 
 def _phases(parameters: Parameters) -> np.ndarray:

@@ -58,7 +58,8 @@ def self_calibrated(
     still = StillDetail() if fit is None or fit.has_pattern else still_detail(fit.estimate)
     if is_complete := fit is None or fit.has_pattern or bool(still.sure):
         local, start = _local_pattern(frames, start, replace(task, adaptive=False))
-        found = None if local is None else local.in_units_of(frames)
+        if local is not None:
+            found = SensorPattern.masking(local.too_dim).after(local.in_units_of(frames))
     if fit is None or is_complete:
         fit = fit_enough(frames if found is None else found.removed_from(frames), start, task)
     for _ in range(VIGNETTING_STEPS):
