@@ -71,7 +71,7 @@ def binned(image: np.ndarray, by: int) -> np.ndarray:
     rows = (
         image[..., : height * by, : width * by].reshape(*image.shape[:-2], height, by, -1).sum(-2)
     )
-    return np.add.reduce([rows[..., i::by] for i in range(by)]) / by**2
+    return sum((rows[..., i::by] for i in range(1, by)), rows[..., ::by]) / by**2
 
 
 def repeated(image: np.ndarray, by: int) -> np.ndarray:
@@ -104,6 +104,11 @@ def median_of_frames(stack: np.ndarray, valid: np.ndarray) -> np.ndarray:
     count = valid.sum(-3)[..., None]
     low, high = (np.take_along_axis(ordered, i, -1) for i in ((count - 1) // 2, count // 2))
     return np.where(count > 0, (low + high) / 2, 0)[..., 0]
+
+
+def count_by_frame(mask: np.ndarray) -> np.ndarray:
+    """`mask.sum((1, 2))`, many times faster."""
+    return np.array([np.count_nonzero(frame) for frame in mask])
 
 
 def spaced(count: int, most: int) -> np.ndarray:

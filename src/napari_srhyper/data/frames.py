@@ -1,6 +1,7 @@
 """The user's frames, read piece by piece, corrected for dark and flat, and scaled."""
 
 import itertools
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -76,13 +77,10 @@ class Frames:
         return self._indexed(slice(frame, frame + 1), slice(None), slice(None))._loaded()
 
     def _indexed(self, frames: Any, rows: slice, columns: slice) -> "Frames":
-        return replace(
-            self,
-            **{
-                name: array[frames if array.shape[0] > 1 else slice(None), rows, columns]
-                for name, array in self._arrays().items()
-            },
-        )
+        part = copy(self)  # many times quicker than `replace`, and this runs for every window
+        for name, array in self._arrays().items():
+            vars(part)[name] = array[frames if array.shape[0] > 1 else slice(None), rows, columns]
+        return part
 
     def _arrays(self) -> dict[str, Any]:
         names = ("data", "mask", "variance", "dark", "flat")

@@ -165,12 +165,12 @@ class Lines:
     ) -> None:
         (lines, along), frames = axes, weights.shape[:2]
         count = int(lines.max()) + 1
-        firsts = count * np.arange(np.prod(frames)).reshape(*frames, 1, 1)
-        self.lines, self.weights = np.broadcast_to(firsts + lines, weights.shape), weights
-        halves = (2 * self.lines + (2 * along > along.max())).ravel()
+        self.lines = lines + count * np.arange(np.prod(frames)).reshape(*frames, 1, 1)
+        self.weights, self._count = weights, count * int(np.prod(frames))
+        second_half = 2 * along > along.max()
 
         def summed(values: np.ndarray) -> np.ndarray:
-            return np.bincount(halves, values.ravel(), 2 * count * np.prod(frames)).reshape(-1, 2)
+            return np.column_stack([self._sums(values * a) for a in (~second_half, second_half)])
 
         sums, totals = summed(residuals * weights), summed(weights)
         products, whole = sums.prod(1), totals.sum(1)
@@ -178,7 +178,7 @@ class Lines:
         self.is_needed = bool(np.sign(products).sum() > chance)
         if not self.is_needed:
             return
-        profile = summed(predicted * weights).sum(1) / (whole + 1e-30)
+        profile = self._sums(predicted * weights) / (whole + 1e-30)
         misfit = (MISFIT * ndimage.morphological_gradient(profile, 5)) ** 2
         pairs = totals.prod(1)
         quiet = misfit < products.sum() / (pairs.sum() + 1e-30)
@@ -186,7 +186,11 @@ class Lines:
         self.is_needed = bool(np.sign(products) @ (misfit < variance) > chance)
         self.covariance = variance / (whole * variance + 1)
 
+    def _sums(self, values: np.ndarray) -> np.ndarray:
+        """For each line. Those of shifted frames run along an axis, which is summed first."""
+        straight = tuple(axis for axis in (2, 3) if self.lines.shape[axis] == 1)
+        return np.bincount(self.lines.ravel(), values.sum(straight).ravel(), self._count)
+
     def explained(self, residuals: np.ndarray) -> np.ndarray:
-        weighted = (residuals * self.weights).ravel()
-        sums = np.bincount(self.lines.ravel(), weighted, len(self.covariance))
-        return (sums * self.covariance).astype(np.float32)[self.lines]
+        offsets = (self._sums(residuals * self.weights) * self.covariance).astype(np.float32)
+        return np.broadcast_to(offsets[self.lines], self.weights.shape)

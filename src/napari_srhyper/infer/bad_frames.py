@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_srhyper.data.filters import count_by_frame
 from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Fit
 from napari_srhyper.infer.terms import LEAST_GAIN
@@ -20,14 +21,14 @@ def bad_frames(fit: Fit) -> dict[int, str]:
     """Why each frame, by its position, should be left out. They are always a minority."""
     estimate = fit.estimate
     parameters, valid = estimate.parameters, estimate.patch.valid
-    pixels = np.maximum(valid.sum((1, 2)), 1)
+    pixels = np.maximum(count_by_frame(valid), 1)
     gain_errors = np.sqrt(fit.errors["levels"][:, 0]) if "levels" in fit.errors else 0
     is_empty = parameters.gains <= np.maximum(SIGMAS * gain_errors, LEAST_GAIN)
     is_empty &= parameters.gains < np.median(parameters.gains) / SIGMAS
     shared = neighbour_covariance(estimate) - SIGMAS / np.sqrt(pixels)
     is_unlike = shared * np.median(parameters.betas) / parameters.betas > UNLIKE
     is_unlike |= shared - np.median(shared) > SMOOTHED_NOISE
-    is_unlike |= 2 * estimate.weights.outliers.sum((1, 2)) > pixels
+    is_unlike |= 2 * count_by_frame(estimate.weights.outliers) > pixels
     bad = np.flatnonzero(is_empty | is_unlike).tolist()
     reasons = ("blurred, or unlike the other frames", "shows little or none of the scene")
     return {k: reasons[int(is_empty[k])] for k in bad} if 2 * len(bad) < len(pixels) else {}
@@ -38,4 +39,4 @@ def neighbour_covariance(estimate: Estimate) -> np.ndarray:
     scaled = estimate.likelihood.censored(estimate.residuals) * np.sqrt(estimate.diagonal)
     pairs = (scaled[..., 1:], scaled[..., :-1]), (scaled[:, 1:], scaled[:, :-1])
     together = sum(np.einsum("kyx,kyx->k", a, b) for a, b in pairs) / 2
-    return together / np.maximum(np.count_nonzero(scaled, (1, 2)), 1)
+    return together / np.maximum(count_by_frame(scaled != 0), 1)

@@ -21,6 +21,8 @@ from napari_srhyper.priors.prior import Prior
 from napari_srhyper.priors.sar import SarPrior
 
 MOST_STEPS = 25
+#: A solve that only serves to refit the prior may stop this many times sooner.
+INTERIM = 4.0
 #: A patch is read again once a pixel lies this far from its cell, in input pixels.
 FARTHEST = 0.9
 
@@ -117,9 +119,16 @@ class Estimate:
         camera = patch.camera(self.parameters)
         residuals = residuals_of(self.spectrum, patch, self.parameters, camera)
         likelihood = Likelihood(patch, self.parameters)
+        if self.patch.flow is not None:  # the consensus allows for any flow alike
+            likelihood = self.likelihood.kept_for(patch, self.parameters)
         return replace(
             self, likelihood=likelihood, camera=camera, residuals=residuals, inherited=None
         )
+
+    def under_alpha_of(self, parameters: Parameters) -> "Estimate":
+        """`at`, for parameters that differ in nothing else."""
+        likelihood = self.likelihood.kept_for(self.patch, parameters)
+        return replace(self, likelihood=likelihood, is_solved=True)
 
     def at(self, parameters: Parameters) -> "Estimate":
         """The same scene and prior, under other parameters for the same frames."""
@@ -143,28 +152,30 @@ def step(
     marginal: tuple[Weigh, Weigh] | None = None,
     most_steps: int = MOST_STEPS,
     tolerance: float | None = None,
+    looseness: float = 1.0,
 ) -> Estimate:
     """Judge the pixels, refit the prior, and solve for the scene.
 
     `marginal` eliminates terms that are fitted along with it. It weighs what they leave of the
-    residuals, and what they leave of a change to the prediction.
+    residuals, and what they leave of a change to the prediction. The `tolerance` is by default the
+    prior's, times the `looseness`.
     """
     camera, diagonal = estimate.camera, estimate.diagonal
     prior = estimate.prior.refitted(estimate.parameters, estimate.spectrum, diagonal)
     weigh_residuals, weigh = marginal or (diagonal.__mul__, diagonal.__mul__)
     downhill = camera.adjoint(weigh_residuals(estimate.likelihood.censored(estimate.residuals)))
     downhill -= prior.gradient(estimate.spectrum)
-    tolerance = prior.tolerance() if tolerance is None else tolerance
+    tolerance = looseness * prior.tolerance() if tolerance is None else tolerance
     change, explained = solve(camera, weigh, prior, downhill, tolerance, most_steps)
     change += estimate.spectrum
     residuals = np.subtract(estimate.residuals, explained, out=explained)
     return Estimate(estimate.likelihood, prior, camera, change, residuals)
 
 
-def step_with_backgrounds(estimate: Estimate) -> Estimate:
+def step_with_backgrounds(estimate: Estimate, looseness: float = 1.0) -> Estimate:
     """`step`, with the backgrounds eliminated, so that the prior decides what they share."""
     if not estimate.parameters.has_backgrounds:
-        return step(estimate)
+        return step(estimate, looseness=looseness)
     backgrounds, diagonal, known = (
         estimate.backgrounds,
         estimate.diagonal,
@@ -174,7 +185,8 @@ def step_with_backgrounds(estimate: Estimate) -> Estimate:
     def weigh(change: np.ndarray) -> np.ndarray:
         return (change - backgrounds.explained(change)) * diagonal
 
-    return step(estimate, (lambda r: weigh(r + known), weigh)).less_backgrounds(backgrounds)
+    marginal = (lambda r: weigh(r + known), weigh)
+    return step(estimate, marginal, looseness=looseness).less_backgrounds(backgrounds)
 
 
 def residuals_of(

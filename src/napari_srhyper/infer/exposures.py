@@ -1,6 +1,7 @@
 """Tell short exposures from long ones, which differ too much to be fitted as one burst."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,8 @@ MOST_FRAMES = 100
 #: The middle of the frames is compared, up to this many input pixels a side, in blocks that hold
 #: the light of a defocused star too.
 SIDE, BLOCK = 384, 6
+#: The quick test takes about this many pixels of all frames together, at most.
+GLANCE_PIXELS = 2**21
 #: The share of the blocks that count as bright, and their least number.
 BRIGHTEST, FEWEST = 0.03, 5
 
@@ -26,7 +29,7 @@ def may_differ(frames: Frames, indices: np.ndarray) -> bool:
     """A quick test that needs no positions: whether the contrast steps between frames."""
     if not 1 < len(indices) <= MOST_FRAMES or min(frames.shape) < FEWEST * BLOCK:
         return False
-    corner, shape = _middle(frames)
+    corner, shape = _middle(frames, math.isqrt(GLANCE_PIXELS // len(indices)))
     contrasts = []
     for k in indices:
         crop = frames.read(np.array([k]), corner[None], shape)
@@ -69,8 +72,8 @@ def exposure_classes(frames: Frames, aligned: Parameters) -> np.ndarray:
     return ones
 
 
-def _middle(frames: Frames) -> tuple[np.ndarray, tuple[int, int]]:
-    height, width = (min(size, SIDE) for size in frames.shape)
+def _middle(frames: Frames, most: int = SIDE) -> tuple[np.ndarray, tuple[int, int]]:
+    height, width = (min(size, most, SIDE) for size in frames.shape)
     return np.subtract(frames.shape, (height, width)) // 2, (height, width)
 
 

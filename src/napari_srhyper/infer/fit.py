@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from napari_srhyper.data.filters import high_pass, over_3x3, robust_sigma, space
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.colour_fit import fit_palette
-from napari_srhyper.infer.estimate import Estimate, step
+from napari_srhyper.infer.estimate import INTERIM, Estimate, step
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
@@ -25,9 +26,11 @@ MOST_ROUNDS, ADAPTIVE_ROUNDS = 25, (3, 8)
 SETTLED = (0.003, 0.04)
 #: Within this many times of that, a term that is not in use can be told from the others' errors.
 NEARLY = 10
-#: The solver's steps in a round under the papers' prior, and the chi-square that each must gain
-#: for a cell. More would be undone by the next round.
-SAR_STEPS, SAR_TOLERANCE = 8, 0.01
+#: The solver's steps under the papers' prior: in the first round, whose parameters are guesses, and
+#: in later ones. More would be undone by the next round.
+FIRST_STEPS, SAR_STEPS = 3, 8
+#: The chi-square that each must gain for a pixel, which is less than the noise is known to.
+SAR_TOLERANCE = 0.0015
 
 
 @dataclass(frozen=True)
@@ -122,18 +125,23 @@ def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
         estimate = replace(
             estimate.less_backgrounds(estimate.backgrounds), inherited=estimate.inherited
         )
-    limits = () if adapts else (SAR_STEPS, SAR_TOLERANCE * cells.size)
+    if adapts:
+        solve = partial(step, estimate, looseness=INTERIM)
+    else:
+        steps = SAR_STEPS if estimate.is_solved else FIRST_STEPS
+        tolerance = SAR_TOLERANCE * estimate.residuals.size
+        solve = partial(step, estimate, most_steps=steps, tolerance=tolerance)
     parameters, errors, moved = before, {}, 0.0
     if terms:
         linear = TermFit(terms, estimate, task.given)
-        solved = step(estimate, (linear.weigh_residuals, linear.weigh), *limits)
+        solved = solve((linear.weigh_residuals, linear.weigh))
         residuals = solved.likelihood.censored(solved.residuals)
         change = linear.best_step(residuals)
         parameters, residuals = linear.applied(change, before), linear.unexplained(residuals)
         errors = {term.name: linear.part(linear.errors, term) for term in linear.needed}
         moved = linear.chi_square(change) / residuals.size
     else:
-        solved = step(estimate, None, *limits)
+        solved = solve()
         residuals = solved.residuals
     photon_noise = "photon_noise" in task.allowed
     noise = fit_noise(solved, estimate.weights, residuals, cells, task.fixed, photon_noise)

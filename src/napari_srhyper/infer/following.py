@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_srhyper.data.filters import MAD_TO_SIGMA
+from napari_srhyper.data.filters import MAD_TO_SIGMA, count_by_frame
 from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.estimate import Estimate, residuals_of
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.likelihood import Likelihood
-from napari_srhyper.infer.noise_fit import DISTINCT
+from napari_srhyper.infer.noise_fit import DISTINCT, outlier_rates
 from napari_srhyper.infer.term_fit import TermFit
 from napari_srhyper.infer.terms import TERMS, Blur
-from napari_srhyper.model.compiled import in_parts
+from napari_srhyper.model.compiled import on_all_cores
 from napari_srhyper.model.parameters import PER_FRAME, Parameters
 
 #: A batch holds about this many pixels, in at least this many frames, so that it has a majority.
@@ -61,18 +61,14 @@ def followed(fit: Fit, start: Parameters, task: Task) -> tuple[Parameters, dict[
     own = {name: getattr(start, name) for name in (*PER_FRAME, "psfs", "motion")}
     start = replace(known, noise=noise, **own)
     chunks = batches(count, fit.estimate.patch.values[0].size)
-    parts: dict[int, tuple[Parameters, np.ndarray, dict[int, str]]] = {}
-
-    def work(some: slice) -> None:
-        for chunk in chunks[some]:
-            parts[chunk[0]] = _fitted(fit, start[chunk], task[chunk])
-
-    in_parts(work, len(chunks), smallest=1)
-    fitted = Parameters.joined([parts[chunk[0]][0] for chunk in chunks])
-    bad = {int(first + k): why for first, part in parts.items() for k, why in part[2].items()}
+    parts, scores, bads = zip(
+        *on_all_cores(lambda chunk: _fitted(fit, start[chunk], task[chunk]), chunks), strict=True
+    )
+    fitted = Parameters.joined(list(parts))
+    bad = {int(c[k]): why for c, own in zip(chunks, bads, strict=True) for k, why in own.items()}
     if task.fixed.variances is not None:
         return replace(fitted, noise=replace(fitted.noise, variances=task.fixed.variances)), bad
-    sums, pixels = map(task.fixed.pooled, np.hstack([parts[chunk[0]][1] for chunk in chunks]))
+    sums, pixels = map(task.fixed.pooled, np.hstack(scores))
     # The known scene's errors are in every frame's residuals, so only their ratios are used.
     logs = np.log(sums / pixels / np.median(sums / pixels))
     logs *= np.maximum(1 - DISTINCT**2 * 2 / pixels / (logs**2 + 1e-30), 0)
@@ -114,9 +110,9 @@ def _fitted(
             estimate = with_refitted_flow(estimate, scene_is_known=True)
     weights, parameters = estimate.weights, estimate.parameters
     scores = np.square(estimate.likelihood.censored(estimate.residuals)) * weights.precision
-    pixels = np.maximum(estimate.patch.valid.sum((1, 2)), 1)
+    pixels = np.maximum(count_by_frame(estimate.patch.valid), 1)
     sums = np.minimum(scores, OUTLYING * _usual(scores)).sum((1, 2), float) + 1e-6
-    rates = np.maximum(weights.outliers.sum((1, 2)) - 1, 0) / pixels
+    rates = outlier_rates(weights.outliers, estimate.patch.valid)
     parameters = replace(parameters, noise=replace(parameters.noise, outlier_rates=rates))
     bad: dict[int, str] = {}
     if "bad_frames" in task.allowed:

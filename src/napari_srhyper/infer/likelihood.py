@@ -11,6 +11,7 @@ from below.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -89,6 +90,12 @@ class Likelihood:
 
     patch: Patch
     parameters: Parameters
+
+    def kept_for(self, patch: Patch, parameters: Parameters) -> "Likelihood":
+        """With all that it has worked out, for the same pixels and noise."""
+        other = copy(self)
+        vars(other).update(patch=patch, parameters=parameters)
+        return other
 
     @cached_property
     def _witnesses(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from napari_srhyper.data.filters import binned, over_3x3
+from napari_srhyper.data.filters import binned, count_by_frame, over_3x3
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.infer.estimate import Estimate
@@ -35,7 +35,7 @@ LEVERAGE_ERROR = 0.07
 #: Model error, and what a frame's noise differs by, count beyond this many standard errors.
 DISTINCT = 3.0
 #: The noise law is regressed on this many pixels at most, and reweighted this often.
-LAW_SAMPLES, LAW_ROUNDS = 150_000, 3
+LAW_SAMPLES, LAW_ROUNDS = 75_000, 3
 #: Scores above this count only as far as all frames have them. A trail would otherwise raise its
 #: frame's variance until it passed for noise.
 LONG_TAIL = 6.0
@@ -155,11 +155,15 @@ def fit_noise(
             variances = variances * float(np.vdot(squares, even) / spare.sum())
             least = max(least, shares[0] * mean_span)
         variances = np.maximum(variances, max(least, SMALLEST_VARIANCE))
-    pixels = np.maximum(patch.valid.sum((1, 2)), 1)
-    rates = np.maximum(weights.outliers.sum((1, 2)) - 1, 0) / pixels
+    rates = outlier_rates(weights.outliers, patch.valid)
     return Noise(
         variances, rates, dark, floor / mean, slope / mean, float(np.sqrt(shares[0])), leak
     )
+
+
+def outlier_rates(outliers: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """`(frame,)`. One outlier does not count, since chance gives that."""
+    return np.maximum(count_by_frame(outliers) - 1, 0) / np.maximum(count_by_frame(valid), 1)
 
 
 def _counting_variance(photon: float, mean: float, frames: Frames) -> float:

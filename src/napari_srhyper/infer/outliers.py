@@ -56,7 +56,12 @@ def _flood(
                 count += gross[k, y, x]
         if not count:
             continue
-        outliers[k], waiting[:count] = gross[k], np.flatnonzero(gross[k])
+        count = 0
+        for y in range(height):
+            for x in range(width):
+                if gross[k, y, x]:
+                    outliers[k, y, x], waiting[count] = True, y * width + x
+                    count += 1
         neighbours = np.zeros((height, width), np.uint8)
         while count:
             count -= 1

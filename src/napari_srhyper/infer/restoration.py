@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, spatial
 
 from napari_srhyper.data.patch import Patch
-from napari_srhyper.infer.estimate import Estimate, step, step_with_backgrounds
+from napari_srhyper.infer.estimate import INTERIM, Estimate, step, step_with_backgrounds
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.sar import with_spare_data
@@ -38,17 +38,7 @@ def restore(
         parameters = parameters.shared(with_spare_data)
     estimate = Estimate.start(patch, parameters)
     if parameters.has_flow:
-        estimate = estimate.flowing(first_flow(patch, parameters.two_way))
-        for number, times in enumerate(STIFFENINGS):
-            estimate = estimate.at(parameters.shared(_stiffer, times))
-            estimate = step(estimate, most_steps=FLOW_STEPS)
-            estimate = with_refitted_flow(estimate, keeps_power=number % 2 == 0)  # which is costly
-            # Rows that jitter can shear the scene's own rows, which only its smoothness undoes.
-            if estimate.patch.flow is not None and np.ndim(estimate.patch.flow.rows):
-                estimate = with_refitted_flow(
-                    step(estimate, most_steps=FLOW_STEPS), keeps_power=True
-                )
-        estimate = estimate.at(parameters)
+        estimate = _with_rough_flow(estimate)
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
         estimate = step_with_backgrounds(estimate)
@@ -59,12 +49,27 @@ def restore(
         for number in range(rounds):
             if parameters.has_flow and number == 1:
                 estimate = with_refitted_flow(estimate, keeps_power=True)
-            estimate = step_with_backgrounds(estimate)
+            estimate = step_with_backgrounds(estimate, INTERIM if number + 1 < rounds else 1)
     return estimate
 
 
+def _with_rough_flow(estimate: Estimate) -> Estimate:
+    """The local motion, from images that are at first far too smooth."""
+    parameters = estimate.parameters
+    estimate = estimate.flowing(first_flow(estimate.patch, parameters.two_way))
+    for number, times in enumerate(STIFFENINGS):
+        estimate = step(
+            estimate.under_alpha_of(parameters.shared(_stiffer, times)), most_steps=FLOW_STEPS
+        )
+        estimate = with_refitted_flow(estimate, keeps_power=number % 2 == 0)  # which is costly
+        # Rows that jitter can shear the scene's own rows, which only its smoothness undoes.
+        if estimate.patch.flow is not None and np.ndim(estimate.patch.flow.rows):
+            estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS), keeps_power=True)
+    return estimate.at(parameters)
+
+
 def _stiffer(parameters: Parameters, times: float) -> Parameters:
-    return parameters if times == 1 else replace(parameters, alpha=times * parameters.alpha)
+    return replace(parameters, alpha=times * parameters.alpha)
 
 
 def back_projected(estimate: Estimate, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -3,21 +3,25 @@
 import numpy as np
 
 from napari_srhyper.data.filters import binned, despiked
-from napari_srhyper.data.frames import Crop
+from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Regions
-from napari_srhyper.model.motion import Motion
+from napari_srhyper.model.parameters import Parameters
 
 FEWEST_REGIONS = 4
 SIDES = (20, 28, 36, 48)  # with the pad, sizes that the FFT likes
 
 
-def choose_regions(crop: Crop, frame: int, motion: Motion, cells: int, side: int = 0) -> Regions:
-    """About `cells` input pixels of what `crop`, which is `motion[frame]`, shows.
+def choose_regions(
+    frames: Frames, parameters: Parameters, cells: int, side: int = 0, frame: int | None = None
+) -> Regions:
+    """About `cells` input pixels of what the most central frame shows, or `parameters[frame]`.
 
     Regions are drawn in proportion to their detail, which registration needs, and carry the
     inverse as their share, which keeps averages over the frame unbiased.
     """
-    shape = np.array(motion.shape)
+    motion, shape = parameters.motion, np.array(frames.shape)
+    if frame is None:
+        frame = int(np.argmin(np.hypot(*(motion.shifts - np.median(motion.shifts, axis=0)).T)))
     shifts = motion.shifts - motion.shifts[frame]
     low, high = np.ceil(shifts.max(0)).astype(int), shape + np.floor(shifts.min(0)).astype(int)
     if shape.prod() <= cells or (high - low < 0.6 * shape).any():
@@ -29,8 +33,9 @@ def choose_regions(crop: Crop, frame: int, motion: Motion, cells: int, side: int
         corner = (low + motion.shifts[frame]).round().astype(int)
         return Regions.single(corner, (int(high[0] - low[0]), int(high[1] - low[1])))
     low += (high - low - counts * size) // 2
-    area = tuple(map(slice, low, low + counts * size))
-    detail = _detail(crop.values[area], crop.valid[area], counts)
+    height, width = (counts * size).tolist()
+    crop = frames.read(parameters.indices[[frame]], low[None], (height, width))
+    detail = _detail(crop.values[0], crop.valid[0], counts)
     odds = (detail / max(detail.mean(), 1e-30) + 0.3).ravel()
     wanted = max(cells // int(size.prod()), 1)
     # Even steps through the cumulative odds spread the regions over the frame.

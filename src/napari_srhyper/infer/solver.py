@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import linalg
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.model.camera import Camera
@@ -36,15 +37,20 @@ def solve(
         if not (slope > 0 and curvature > 0):
             break
         length = slope / curvature
-        total += length * direction
-        change *= length
-        seen += change
+        total = _plus(total, length, direction)
+        seen = _plus(seen, length, change)
         if max(length, SHORT_STEP) * slope < tolerance or step == most_steps:
             break
         bend += camera.adjoint(weighted)
-        downhill = downhill - length * bend
+        bend *= -length
+        downhill = np.add(bend, downhill, out=bend)
         preferred = prior.precondition(downhill)
         previous, slope = slope, dot(downhill, preferred)
-        direction *= slope / previous
-        direction += preferred
+        direction = _plus(preferred, slope / previous, direction)
     return total, seen
+
+
+def _plus(total: np.ndarray, number: float, values: np.ndarray) -> np.ndarray:
+    """`total + number * values`, in one pass and in the memory of `total`."""
+    axpy = linalg.get_blas_funcs("axpy", (total,))
+    return axpy(values.ravel(), total.ravel(), a=number).reshape(total.shape)

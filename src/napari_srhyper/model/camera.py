@@ -38,7 +38,7 @@ class Camera:
             else WarpedSampler(start, factor)
         )
         self.shares = np.ascontiguousarray(optics.mixtures.T * gains, np.float32)
-        self.filters = _filters(grid, optics)
+        self.filters, self._conjugates = _filters(grid, optics)
 
     def forward(self, spectrum: np.ndarray) -> np.ndarray:
         frames = np.zeros((self.count, *self.shape), np.float32)
@@ -49,12 +49,13 @@ class Camera:
         scenes = np.zeros((len(self.shares), *self.grid.fine_shape), np.float32)
         self.sampler.spread(frames, self.shares, scenes)
         parts = self.grid.spectrum(scenes)
-        parts *= self.filters.conj()
+        parts *= self._conjugates
         return parts.sum(0) if len(parts) > 1 else parts[0]
 
 
 @lru_cache(maxsize=4)
-def _filters(grid: Grid, optics: Optics) -> np.ndarray:
+def _filters(grid: Grid, optics: Optics) -> tuple[np.ndarray, np.ndarray]:
+    """And their conjugates. Both are complex, since numpy is slow to multiply mixed types."""
     spline = np.outer(*(spline_response(f / grid.factor) for f in (grid.fy, grid.fx)))
-    filters = optics.bank(grid) / spline
-    return filters.astype(np.complex64 if np.iscomplexobj(filters) else np.float32)
+    filters = (optics.bank(grid) / spline).astype(np.complex64)
+    return filters, filters.conj() if filters.imag.any() else filters

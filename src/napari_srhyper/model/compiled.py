@@ -1,15 +1,18 @@
 """How the numerical kernels are compiled and spread over cores."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 from dask.system import CPU_COUNT
 
 #: Those that this process may use, under its affinity and any container's limit.
 CORES = CPU_COUNT
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,13 +28,26 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(**options)(function)
 
 
+def on_all_cores(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
+    """`map(work, items)`. Only about one result for each core waits to be taken."""
+    if min(CORES, len(items)) <= 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(CORES) as pool:
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(pool.submit(copy_context().run, work, item))
+            if len(running) > CORES:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
 def in_parts(work: Callable[[slice], object], count: int, smallest: int) -> None:
     """Call `work` on slices of `range(count)`, one to a core, of at least `smallest` items."""
-    parts = min(CORES, count // smallest)
-    if parts <= 1:
-        work(slice(0, count))
-        return
-    slices = [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
-    with ThreadPoolExecutor(parts) as pool:
-        for task in [pool.submit(copy_context().run, work, part) for part in slices]:
-            task.result()
+    parts = max(min(CORES, count // smallest), 1)
+    list(
+        on_all_cores(
+            work, [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+        )
+    )

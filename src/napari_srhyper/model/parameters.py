@@ -52,6 +52,8 @@ class Parameters:
     #: The same for local motion, and where a scanner's two-way offset starts from; see `Flow`.
     has_flow: bool = False
     two_way: float = 0.0
+    #: Costly tables, which all parameters that derive from these may reuse if they are close.
+    tables: dict[Any, Any] = field(default_factory=dict, repr=False)
     _shared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod

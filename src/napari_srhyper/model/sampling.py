@@ -12,6 +12,7 @@ from numba import uint64
 from numpy.polynomial import Polynomial
 
 from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.octets import load, multiply_add, store
 
 TAPS = 6
 #: How many output pixels before and after a position the spline reads.
@@ -31,6 +32,9 @@ def _tap_polynomials() -> np.ndarray:
 
 
 TAP_POLYNOMIALS = _tap_polynomials().astype(np.float32)
+OCTET_POLYNOMIALS, ZEROS = np.pad(TAP_POLYNOMIALS, ((0, 0), (0, 8 - TAPS))), (np.float32(0),) * 8
+#: The adjoint adds this many frames to a row of the scene at once.
+GROUP = 4
 
 
 def spline_response(cycles_per_output_pixel: np.ndarray) -> np.ndarray:
@@ -50,7 +54,7 @@ class ShiftedSampler:
         #: Where each tap's run starts, in a row that is sorted by phase.
         self.begin = (phases * width + steps).astype(np.uint64)
         self.taps = ((start - whole)[..., None] ** np.arange(TAPS) @ TAP_POLYNOMIALS).astype("f4")
-        self.factor = factor
+        self.factor, self.order = factor, np.argsort(self.first[:, 0])
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         """Add to `out[k]` the `(rank, Y, X)` scenes, mixed by `shares[:, k]`."""
@@ -60,7 +64,9 @@ class ShiftedSampler:
     def spread(self, values: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
         """The adjoint of `sample`, into zeroed scenes."""
         for scene, share in zip(out, shares, strict=True):
-            _spread_shifted(values, self.first, self.begin, self.taps, share, self.factor, scene)
+            _spread_shifted(
+                values, self.order, self.first, self.begin, self.taps, share, self.factor, scene
+            )
 
 
 class WarpedSampler:
@@ -139,6 +145,7 @@ def _sample_shifted(
 @kernel
 def _spread_shifted(
     values: np.ndarray,
+    order: np.ndarray,
     first: np.ndarray,
     begin: np.ndarray,
     taps: np.ndarray,
@@ -149,59 +156,79 @@ def _spread_shifted(
     rows, length = scene.shape
     run = length // factor
     count, height, width = values.shape
-    line = np.empty(length, np.float32)
+    lines, weights = np.zeros((GROUP, length), np.float32), np.zeros((TAPS, GROUP), np.float32)
     for y in range(height):
-        for k in range(count):
+        waiting = 0
+        for i in range(count):
+            k = order[i]
             for x in range(length):
-                line[x] = 0
+                lines[waiting, x] = 0
             for t in range(TAPS):
                 weight, at = taps[k, 1, t] * shares[k], begin[k, t]
                 for x in range(width):
-                    line[at + uint64(x)] += weight * values[k, y, x]
+                    lines[waiting, at + uint64(x)] += weight * values[k, y, x]
+                weights[t, waiting] = taps[k, 0, t]
+            waiting += 1
+            if waiting < GROUP and i + 1 < count and first[order[i + 1], 0] == first[k, 0]:
+                continue
             for t in range(TAPS):
-                weight, row = taps[k, 0, t], uint64(first[k, 0] + y * factor + t)
+                row = uint64(first[k, 0] + y * factor + t)
+                down = weights[t, 0], weights[t, 1], weights[t, 2], weights[t, 3]
                 for x in range(length):
-                    scene[row, x] += weight * line[x]
+                    value = scene[row, x]
+                    for j in range(GROUP):
+                        value += down[j] * lines[j, x]
+                    scene[row, x] = value
+                weights[t, 1] = weights[t, 2] = weights[t, 3] = 0
+            waiting = 0
     for y in range(rows):
         for x in range(length):
-            line[x] = scene[y, x]
+            lines[0, x] = scene[y, x]
         for phase in range(factor):
             for x in range(run):
-                scene[y, uint64(x * factor + phase)] = line[uint64(phase * run + x)]
+                scene[y, uint64(x * factor + phase)] = lines[0, uint64(phase * run + x)]
 
 
 @kernel
 def _visit_warped(
     scene: np.ndarray, start: np.ndarray, factor: int, frame: np.ndarray, adjoint: bool
 ) -> None:
-    height, width = frame.shape
-    taps = np.empty((2, TAPS, width), np.float32)
-    first = np.empty((2, width), np.int32)
-    fraction = np.empty(width, np.float32)
+    """Each loop over a row is kept short, so that the processor can overlap its turns."""
+    (height, width), length = frame.shape, scene.shape[1]
+    taps, corners = np.empty((2, width, 8), np.float32), np.empty(width, np.int64)
+    fractions = np.empty((2, width), np.float32)
     for y in range(height):
+        for x in range(width):
+            row, column = np.int32(start[0, y, x]), np.int32(start[1, y, x])
+            corners[x] = (row + y * factor - 2) * length + column + x * factor - 2
+            fractions[0, x] = start[0, y, x] - np.float32(row)
+            fractions[1, x] = start[1, y, x] - np.float32(column)
         for axis in range(2):
             for x in range(width):
-                whole = np.floor(start[axis, y, x])
-                first[axis, x], fraction[x] = whole - 2, start[axis, y, x] - whole
-            for t in range(TAPS):
-                for x in range(width):
-                    weight = np.float32(0)
-                    for power in range(TAPS):
-                        weight = weight * fraction[x] + TAP_POLYNOMIALS[TAPS - 1 - power, t]
-                    taps[axis, t, x] = weight
-        for x in range(width):
-            top, left = uint64(first[0, x] + y * factor), uint64(first[1, x] + x * factor)
-            across = _six(taps[1, :, x])
-            if adjoint:
-                for s in range(TAPS):
-                    part = frame[y, x] * taps[0, s, x]
+                octet = load(OCTET_POLYNOMIALS, 8 * (TAPS - 1))
+                for power in range(TAPS - 2, -1, -1):
+                    octet = multiply_add(
+                        fractions[axis, x], octet, load(OCTET_POLYNOMIALS, 8 * power)
+                    )
+                store(taps, 8 * (axis * width + x), octet)
+        if adjoint:
+            # Neighbouring pixels write to the same places, and would wait for each other.
+            for first in range(4):
+                for turn in range((width - first + 3) // 4):
+                    x = uint64(first + 4 * turn)
+                    across = multiply_add(frame[y, x], load(taps, 8 * (width + int(x))), ZEROS)
+                    corner = corners[x]
                     for t in range(TAPS):
-                        scene[top + uint64(s), left + uint64(t)] += part * across[t]
-            else:
+                        at = corner + t * length
+                        store(scene, at, multiply_add(taps[0, x, t], across, load(scene, at)))
+        else:
+            for x in range(width):
+                line = ZEROS
+                for t in range(TAPS):
+                    line = multiply_add(taps[0, x, t], load(scene, corners[x] + t * length), line)
+                store(taps, 8 * x, line)
+            for x in range(width):
                 value = np.float32(0)
-                for s in range(TAPS):
-                    part = np.float32(0)
-                    for t in range(TAPS):
-                        part += across[t] * scene[top + uint64(s), left + uint64(t)]
-                    value += part * taps[0, s, x]
-                frame[y, x] += value
+                for t in range(TAPS):
+                    value += taps[0, x, t] * taps[1, x, t]
+                frame[y, x] = value

@@ -7,6 +7,7 @@ import numpy as np
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.infer.anchoring import anchored, without_jitter
+from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.following import followed
 from napari_srhyper.infer.noise_fit import with_shared_error
@@ -16,7 +17,7 @@ from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.deep import is_deep, leading_frames
 from napari_srhyper.pipeline.diagnosis import misfit_notes
-from napari_srhyper.pipeline.fitting import fit_model
+from napari_srhyper.pipeline.fitting import fit_model, set_aside
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.placing import place
 
@@ -54,6 +55,8 @@ class Calibration:
     noise_law: NoiseLaw | None = None
     #: For a deep stack, the positions in `parameters` of the frames that give its draft.
     draft: np.ndarray | None = None
+    #: The sample's image under the papers' prior.
+    sample: Estimate | None = None
 
 
 def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
@@ -90,23 +93,24 @@ def calibrate(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     pattern = placed.blank if sensor.pattern is None else sensor.pattern.after(placed.blank)
     drafted = np.isin(fitted.indices, fit.estimate.parameters.indices)
     return Calibration(
-        frames,
-        fitted,
-        reference,
-        (gain, offset),
-        left_out,
-        rejects,
-        placed.twins,
-        np.array(fit.history) * (1 / unit, frames.scale**2),
-        tuple(said),
-        _known_variances(fit, len(frames)),
-        model.aliased or (False if few is None else None),
-        hidden_detail(fit.sar) if settings.uncertainty or settings.draws else 1.0,
-        None if pattern is None else pattern.with_defects(frames.defects),
-        sensor.local is not None,
-        not sensor.is_complete,
-        model.pattern_variance * model.precision * len(fitted) / len(fit.estimate.parameters),
+        frames=frames,
+        parameters=fitted,
+        reference=reference,
+        levels=(gain, offset),
+        left_out=left_out,
+        rejects=rejects,
+        twins=placed.twins,
+        history=np.array(fit.history) * (1 / unit, frames.scale**2),
+        notes=tuple(said),
+        known_variances=_known_variances(fit, len(frames)),
+        aliased=model.aliased or (False if few is None else None),
+        hidden_detail=hidden_detail(fit.sar) if settings.uncertainty or settings.draws else 1.0,
+        pattern=None if pattern is None else pattern.with_defects(frames.defects),
+        local_pattern=sensor.local is not None,
+        may_have_pattern=not sensor.is_complete,
+        pattern_power=model.pattern_power * len(fitted) / len(fit.estimate.parameters),
         draft=np.flatnonzero(drafted) if is_streamed else None,
+        sample=fit.sar,
     )
 
 
@@ -123,9 +127,8 @@ def _with_all_frames(
         drafted.extra_blur - start.extra_blur[np.isin(start.indices, drafted.indices)], 0
     )
     fitted, bad = followed(fit, replace(start, extra_blur=start.extra_blur + zero), task)
-    rejects = [fitted[np.array(list(bad))]] if bad else []
-    reasons = {int(start.indices[k]): reason for k, reason in bad.items()}
-    return fitted[np.setdiff1d(np.arange(len(start)), list(bad))], rejects, reasons
+    kept, rejects, reasons = set_aside(fitted, bad)
+    return fitted[kept], rejects, reasons
 
 
 def _with_noise_of(sar: Parameters, adaptive: Parameters, fitted: Parameters) -> Parameters:

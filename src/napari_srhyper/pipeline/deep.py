@@ -1,8 +1,6 @@
 """Deep stacks: a few frames give a draft, and all others stream past it in batches."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +12,7 @@ from napari_srhyper.infer.following import against, batches
 from napari_srhyper.infer.merging import SPARE_PHASES
 from napari_srhyper.infer.sample import choose_regions
 from napari_srhyper.infer.sharpness import relative_blurs
-from napari_srhyper.model.compiled import CORES
+from napari_srhyper.model.compiled import on_all_cores
 from napari_srhyper.model.parameters import Parameters
 
 #: A stack is deep from this many frames on, if that is also this many for each merged frame.
@@ -50,9 +48,7 @@ def leading_frames(
     count, shifts = max(DRAFT_FRAMES, 2 * start.factor**2), start.motion.shifts
     blurs = None
     if may_blur and len(start) >= 2 * FEWEST_LEADERS:
-        central = int(np.argmin(np.hypot(*(shifts - np.median(shifts, axis=0)).T)))
-        crop = frames.whole(start.indices[central])
-        regions = choose_regions(crop, central, start.motion, SHARPNESS_CELLS, side=64)
+        regions = choose_regions(frames, start, SHARPNESS_CELLS, side=64)
         blurs = relative_blurs(frames, start, regions)
     by_position = np.lexsort(shifts.T[np.argsort(np.ptp(shifts, axis=0))])
     if blurs is None:
@@ -68,10 +64,4 @@ def streamed(
 ) -> Iterator[T]:
     """`work(batch, positions)` for each batch of the frames against the draft, in order."""
     chunks = batches(len(parameters), draft.patch.values[0].size)
-    with ThreadPoolExecutor(CORES) as pool:
-        for first in range(0, len(chunks), CORES):  # only one batch for each core is in memory
-            jobs = [
-                pool.submit(copy_context().run, lambda c: work(against(draft, parameters[c]), c), c)
-                for c in chunks[first : first + CORES]
-            ]
-            yield from (job.result() for job in jobs)
+    return on_all_cores(lambda chunk: work(against(draft, parameters[chunk]), chunk), chunks)

@@ -9,6 +9,7 @@ from napari_srhyper.infer.anchoring import without_jitter
 from napari_srhyper.infer.aperture import likeliest_fill_factor
 from napari_srhyper.infer.bad_frames import bad_frames
 from napari_srhyper.infer.colour_balance import in_balance
+from napari_srhyper.infer.estimate import Estimate
 from napari_srhyper.infer.fit import Fit, Task
 from napari_srhyper.infer.flow_evidence import shows_local_motion, two_way_offset
 from napari_srhyper.infer.pattern import separable_share
@@ -27,10 +28,8 @@ class Fitted:
     #: Without the bad frames.
     fit: Fit
     sensor: SelfCalibration
-    #: The variance of a white pattern that the frames had or may have, in the scene's levels,
-    #: and the summed precision of the frames without it.
-    pattern_variance: float
-    precision: float
+    #: The variance of a white pattern that the frames had or may have, over their mean's noise.
+    pattern_power: float
     #: The bad frames' parameters, and why each was left out.
     rejects: list[Parameters]
     reasons: dict[int, str]
@@ -44,17 +43,13 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
     typical = np.median(start.extra_blur, axis=0)
     start = replace(start, extra_blur=start.extra_blur - typical)
     sensor = self_calibrated(frames, start, task, suspects_pattern)
-    fit = in_balance(sensor.fit, task.without("pattern"))
+    task = task.without("pattern")
+    fit = in_balance(sensor.fit, task)
     frames = fit.estimate.patch.frames
     said = [] if sensor.pattern is None else [pattern_note(sensor)]
-    task = task.without("pattern")
     if "local_motion" in task.allowed:
         two_way = two_way_offset(fit.estimate.patch, start.indices, start.motion.shifts)
-        # On a sample, a turn and a shear for each frame can take up most of the local motion.
-        fitted = fit.estimate.parameters
-        rigid = replace(fitted, motion=without_jitter(fitted.motion, task.given.motion))
-        is_rigid = fitted.motion.is_translation
-        if two_way or shows_local_motion(fit.estimate if is_rigid else fit.estimate.at(rigid)):
+        if two_way or shows_local_motion(_rigid(fit.estimate, task)):
             motion = without_jitter(start.motion, task.given.motion)
             start = replace(start, motion=motion, has_flow=True, two_way=two_way)
             task = task.without("shifts", "rotation")
@@ -65,10 +60,8 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
 
     still = sensor.still
     variance = max(still.possible, 0 if sensor.local is None else sensor.local.white_variance)
-    precision = float(fit.estimate.parameters.betas.sum())
-    pattern_left = (
-        variance * precision * (1 if sensor.local is None else 1 - separable_share(start))
-    )
+    power = variance * float(fit.estimate.parameters.betas.sum())
+    pattern_left = power * (1 if sensor.local is None else 1 - separable_share(start))
     if still.sure and sensor.local is None:
         fit = _with_shared_noise(fit, task, still.sure)
         said.append(notes.inseparable_pattern(np.sqrt(still.sure) * frames.scale))
@@ -79,7 +72,15 @@ def fit_model(frames: Frames, start: Parameters, task: Task, suspects_pattern: b
         said.append(notes.small_pixels(fill))
     if fit.estimate.parameters.has_backgrounds:
         said.append(notes.BACKGROUNDS)
-    return Fitted(fit, sensor, variance, precision, rejects, reasons, aliased, tuple(said))
+    return Fitted(fit, sensor, power, rejects, reasons, aliased, tuple(said))
+
+
+def _rigid(estimate: Estimate, task: Task) -> Estimate:
+    """On a sample, a turn and a shear for each frame can take up most of the local motion."""
+    fitted = estimate.parameters
+    if fitted.motion.is_translation:
+        return estimate
+    return estimate.at(replace(fitted, motion=without_jitter(fitted.motion, task.given.motion)))
 
 
 def _with_zero_of_blur(fit: Fit, task: Task, typical: np.ndarray) -> Fit:
@@ -111,11 +112,19 @@ def _without_bad_frames(
                 task = task.without("levels")
                 fit = fit_enough(fit.estimate.patch.frames, start, task)
             return fit, task, rejects, reasons
-        rejects.append(fit.estimate.parameters[np.array(list(bad))])
-        reasons |= {int(start.indices[k]): reason for k, reason in bad.items()}
-        kept = np.setdiff1d(np.arange(len(start)), list(bad))
+        kept, more_rejects, more_reasons = set_aside(fit.estimate.parameters, bad)
+        rejects, reasons = rejects + more_rejects, reasons | more_reasons
         start, task = start[kept], task[kept]
         fit = fit_enough(fit.estimate.patch.frames, start, task)
+
+
+def set_aside(
+    fitted: Parameters, bad: dict[int, str]
+) -> tuple[np.ndarray, list[Parameters], dict[int, str]]:
+    """From reasons by position: the other positions, the bad parameters, and reasons by frame."""
+    rejects = [fitted[np.array(list(bad))]] if bad else []
+    reasons = {int(fitted.indices[k]): reason for k, reason in bad.items()}
+    return np.setdiff1d(np.arange(len(fitted)), list(bad)), rejects, reasons
 
 
 def _with_shared_noise(fit: Fit, task: Task, variance: float) -> Fit:

@@ -33,8 +33,9 @@ from napari_srhyper.pipeline.placing import in_scaled_units
 from napari_srhyper.pipeline.tile import solved
 
 STAR_FRAMES = 10
-#: A given PSF is checked on this many frames at most.
-CHECKED_FRAMES = 32
+#: A given PSF is checked on the fit's sample if its regions are this many input pixels wide, and
+#: else on wider ones, in this many frames at most.
+CHECKED_SIDE, CHECKED_FRAMES = 36, 32
 STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 #: Pixels of all frames together. They give the noise of the sky to about 1.5%.
@@ -45,6 +46,7 @@ Calibrate = Callable[[Inputs], Calibration]
 def calibrate_and_measure(inputs: Inputs, suspects_pattern: bool = False) -> Calibration:
     """All that the tiles share."""
     found = _with_psf(inputs, partial(calibrate_groups, suspects_pattern=suspects_pattern))
+    found = replace(found, sample=None)  # which the tiles need not carry
     if inputs.settings.method != "linear":
         return found
     parameters, settings = found.parameters, inputs.settings
@@ -69,10 +71,13 @@ def _with_psf(inputs: Inputs, calibrate: Calibrate) -> Calibration:
 
 def _with_possible_psf(inputs: Inputs, found: Calibration, calibrate: Calibrate) -> Calibration:
     """Undoing a PSF that is too wide makes rings. So one that the frames contradict is narrowed."""
-    parameters = _near_reference(found)
-    parameters = parameters[spaced(len(parameters), CHECKED_FRAMES)]
-    patch = Patch(found.frames, parameters, _regions(found, CELLS_TO_REGISTER))
-    power = DetailPower(restore(patch, parameters, None))
+    estimate = found.sample
+    if estimate is None or min(estimate.patch.regions.shape) < CHECKED_SIDE:
+        parameters = _near_reference(found)
+        parameters = parameters[spaced(len(parameters), CHECKED_FRAMES)]
+        patch = Patch(found.frames, parameters, _regions(found, CELLS_TO_REGISTER))
+        estimate = restore(patch, parameters, None)
+    power = DetailPower(estimate)
     if not power.contradicts_psf():
         return found
     # A picture had better be too smooth. An image to measure is mostly one of stars.
@@ -95,10 +100,8 @@ def _near_reference(found: Calibration) -> Parameters:
 
 
 def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions:
-    parameters = found.parameters
-    crop = found.frames.whole(parameters.indices[found.reference])
     side = math.isqrt(cells) // 2 if side is None else side
-    return choose_regions(crop, found.reference, parameters.motion, cells, side)
+    return choose_regions(found.frames, found.parameters, cells, side, found.reference)
 
 
 def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:

@@ -1,7 +1,6 @@
 """Estimate a dark and a flat from the frames themselves, in a few passes over all tiles."""
 
 from dataclasses import dataclass, replace
-from threading import Lock
 
 import numpy as np
 
@@ -15,9 +14,9 @@ from napari_srhyper.infer.restoration import restore
 from napari_srhyper.infer.sample_fit import fit_enough
 from napari_srhyper.infer.still_detail import StillDetail, still_detail
 from napari_srhyper.infer.vignetting import vignetting
-from napari_srhyper.model.compiled import in_parts
+from napari_srhyper.model.compiled import on_all_cores
 from napari_srhyper.model.parameters import Parameters
-from napari_srhyper.pipeline.tiling import output_extent, tiles_of
+from napari_srhyper.pipeline.tiling import Tile, output_extent, tiles_of
 
 MOST_PASSES = 10
 #: Once a pass changes the pattern by less than the first share of the noise, the frames' other
@@ -96,14 +95,12 @@ def _local_pattern(
 
 def _sums(frames: Frames, parameters: Parameters) -> SensorSums:
     tiles = tiles_of(*output_extent(parameters.motion, "union"), parameters)
-    total, adding = SensorSums.empty(frames.shape), Lock()
+    total = SensorSums.empty(frames.shape)
 
-    def work(some: slice) -> None:
-        for tile in tiles[some]:
-            estimate = restore(Patch(frames, parameters, tile.regions), parameters, None)
-            part = SensorSums.of(estimate, tile.source)
-            with adding:
-                total.add(part)
+    def of_tile(tile: Tile) -> SensorSums:
+        estimate = restore(Patch(frames, parameters, tile.regions), parameters, None)
+        return SensorSums.of(estimate, tile.source)
 
-    in_parts(work, len(tiles), smallest=1)
+    for part in on_all_cores(of_tile, tiles):
+        total.add(part)
     return total

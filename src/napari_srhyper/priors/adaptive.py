@@ -14,10 +14,11 @@ import numpy as np
 
 from napari_srhyper.data.filters import binned, enlarged, repeated
 from napari_srhyper.data.patch import Patch
+from napari_srhyper.model.compiled import kernel
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.model.stencils import bending_force, bends, bends_response, smoothed
-from napari_srhyper.priors.leverage import StrengthTable
+from napari_srhyper.priors.leverage import StrengthTable, table_for
 from napari_srhyper.priors.local_model import LocalModel
 from napari_srhyper.priors.sar import sar_leverage
 from napari_srhyper.priors.smooth_start import faded
@@ -29,6 +30,8 @@ TOLERANCE = 0.025
 SOFTNESS = 0.1
 #: Gaussian windows, in output pixels at factor 2: for strength, direction and surroundings.
 NEAR, DIRECTED, AROUND = 0.65, 1.2, 2.8
+#: The Gaussian over which the stretch is undone, in output pixels.
+UNSTRETCH = 1.5
 #: The surroundings count as this many degrees of freedom per pixel in the near window.
 AROUND_DOF = 0.025
 #: A gamma hyperprior on the strengths, as degrees of freedom per input pixel that showed no
@@ -63,6 +66,8 @@ class AdaptivePrior:
     strengths: Any = None
     slope: Any = None
     stretched: Any = None
+    #: The mean of the `strengths`, on brightness itself.
+    stiffness: Any = None
     adapts: bool = True
 
     @classmethod
@@ -127,27 +132,31 @@ class AdaptivePrior:
         stretched, slope, below = on_scale
         energies = bends(stretched, SOFTNESS)
         near, directed, around = (w * (factor / 2) ** 0.4 for w in (NEAR, DIRECTED, AROUND))
-        energy, dof = energies.sum(0), smoothed(self.dof, near)
-        surroundings = smoothed(energy, around) / smoothed(self.dof, around)
-        roughness = (smoothed(energy, near) + AROUND_DOF * surroundings) / (dof + AROUND_DOF)
-        roughness *= dof / (dof + SMOOTH_DOF / factor**2)
-        unstretch = smoothed(1 / slope, 1.5) ** 2
+        energy, dof = energies.sum(0), self.dof
+        windows = tuple(smoothed(a, width) for width in (near, around) for a in (energy, dof))
+        strengths = np.empty_like(energies)
+        for along, out in zip(energies, strengths, strict=True):
+            smoothed(along, directed, out)
         stiffest = _table(parameters).strength_for(_dof_range(parameters)[0])
-        strength = self.scale / (roughness + 1 / (stiffest * unstretch))
+        numbers = np.array([self.scale, stiffest, SMOOTH_DOF / factor**2], np.float32)
+        level, stiffness = smoothed(1 / slope, UNSTRETCH), np.empty_like(slope)
+        _update_strengths(windows, slope, numbers, strengths, level, stiffness)
         return replace(
             self,
             parameters=parameters,
-            level=strength / unstretch,
+            level=level,
+            stiffness=stiffness,
             density=enlarged(density, factor),
             seen=repeated(seen | ~seen.any(), factor),
-            strengths=_by_direction(strength, energies, directed),
+            strengths=strengths,
             slope=slope,
             stretched=stretched + below,
         )
 
     def _pull(self, stretched: np.ndarray) -> np.ndarray:
         pull = bending_force(stretched, SOFTNESS, self.strengths)
-        return self.patch.grid.spectrum(pull * self.slope)
+        pull *= self.slope
+        return self.patch.grid.spectrum(pull)
 
     def gradient(self, spectrum: np.ndarray) -> np.ndarray:
         return self._pull(self.stretched)
@@ -159,7 +168,7 @@ class AdaptivePrior:
 
     @cached_property
     def _preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:
-        level = smoothed(self.strengths.sum(0) * (self.slope * self.slope / 4), 0.7)
+        level = smoothed(self.stiffness, NEAR)
         model = self.parameters.shared(_local_model, self.patch.grid)
         return model.preconditioner(self.density, level, self.seen)
 
@@ -175,7 +184,7 @@ class AdaptivePrior:
 
 
 def _table(parameters: Parameters) -> StrengthTable:
-    return parameters.shared(StrengthTable, _response)
+    return parameters.shared(table_for, _response)
 
 
 def _dof_range(parameters: Parameters) -> tuple[float, float]:
@@ -184,18 +193,44 @@ def _dof_range(parameters: Parameters) -> tuple[float, float]:
     return min(EMPTY_DOF, whole / 2) / area, whole / area
 
 
-def _by_direction(strength: np.ndarray, energies: np.ndarray, window: float) -> np.ndarray:
-    """`(direction, y, x)`: more than `strength` along an edge, and less across it."""
-    strengths = np.empty(energies.shape, np.float32)
-    for along, energy in zip(strengths, energies, strict=True):
-        smoothed(energy, window, out=along)
-    scale = 4 * (1 - UNDIRECTED) / (strengths.sum(0) + 1e-25)
-    for along in strengths:
-        along *= scale
-        along += UNDIRECTED
-        along *= np.sqrt(along)
-        np.divide(strength, along, out=along)
-    return strengths
+@kernel
+def _update_strengths(
+    windows: tuple[np.ndarray, ...],
+    slope: np.ndarray,
+    numbers: np.ndarray,
+    strengths: np.ndarray,
+    level: np.ndarray,
+    stiffness: np.ndarray,
+) -> None:
+    """Degrees of freedom over roughness; more along an edge, and less across it.
+
+    `windows` are the energy and the degrees of freedom, near and around. `strengths` come in as
+    each direction's energy, and `level` as the inverse slope.
+    """
+    energy, dof, energy_around, dof_around = windows
+    scale, stiffest, smooth_dof = numbers[0], numbers[1], numbers[2]
+    lent, undirected, one = np.float32(AROUND_DOF), np.float32(UNDIRECTED), np.float32(1)
+    height, width = level.shape
+    strength, shares = np.empty(width, np.float32), np.empty(width, np.float32)
+    for y in range(height):
+        for x in range(width):
+            own = dof[y, x]
+            pooled = (energy[y, x] + lent * energy_around[y, x] / dof_around[y, x]) / (own + lent)
+            strength[x] = pooled * own / (own + smooth_dof)
+        for x in range(width):
+            unstretch = level[y, x] * level[y, x]
+            level[y, x] = scale / (strength[x] * unstretch + one / stiffest)
+            strength[x], stiffness[y, x] = level[y, x] * unstretch, 0
+        for x in range(width):
+            total = (
+                strengths[0, y, x] + strengths[1, y, x] + strengths[2, y, x] + strengths[3, y, x]
+            )
+            shares[x] = np.float32(4) * (one - undirected) / (total + np.float32(1e-25))
+        for direction in range(4):
+            for x in range(width):
+                share = strengths[direction, y, x] * shares[x] + undirected
+                strengths[direction, y, x] = along = strength[x] / (share * np.sqrt(share))
+                stiffness[y, x] += along * slope[y, x] * slope[y, x] * np.float32(0.25)
 
 
 def _response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ alpha is `sum_i |U_ki|² s_i² / (s_i² + alpha)`. Its mean over frequencies is 
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,20 @@ Response = Callable[[np.ndarray, np.ndarray], np.ndarray]
 #: The quadrature's cells, in cycles per input pixel. A strong prior leaves only the lowest.
 EDGES = np.array([0, 0.02, 0.07, 0.15, 0.25, 0.37, 0.5])
 #: The table's steps: natural logarithms of the strength, over the summed precision of the frames.
-LOG_STRENGTHS = np.linspace(-25, 30, 221)
+LOG_STEP = 0.25
+LOG_STRENGTHS = np.arange(-25, 30 + LOG_STEP, LOG_STEP)
+#: A table serves frames whose shifts, in input pixels, and log weights differ by less than this.
+SAME_SHIFTS, SAME_WEIGHTS = 0.003, 0.02
+
+
+def table_for(parameters: Parameters, response: Response) -> "StrengthTable":
+    """The last one that was made if it still serves, as it does in a fit's later rounds."""
+    last = parameters.tables.get((response, len(parameters)))
+    if last is None or not last.serves(parameters):
+        last = parameters.tables[response, len(parameters)] = StrengthTable(parameters, response)
+    table = copy(last)
+    table._first = float(LOG_STRENGTHS[0] + np.log(parameters.betas.sum()))
+    return table
 
 
 class StrengthTable:
@@ -26,6 +40,7 @@ class StrengthTable:
 
     def __init__(self, parameters: Parameters, response: Response) -> None:
         factor, optics, betas = parameters.factor, parameters.optics, parameters.betas
+        self._optics, self._shifts, self._betas = optics, parameters.motion.shifts.copy(), betas
         nodes, widths = (EDGES[1:] + EDGES[:-1]) / 2, np.diff(EDGES)
         fy, fx = (
             (base[:, None] + np.arange(factor) + factor / 2) % factor - factor / 2
@@ -49,9 +64,18 @@ class StrengthTable:
         self._values, self._areas = values.ravel() ** 2, shares.sum(1)
         self._first = float(LOG_STRENGTHS[0] + np.log(betas.sum()))
 
-    def _rows(self, strengths: np.ndarray | float) -> np.ndarray:
-        places = (np.log(strengths) - self._first) * float(1 / np.diff(LOG_STRENGTHS)[0])
-        return np.clip(places + 0.5, 0, len(LOG_STRENGTHS) - 1).astype(np.intp)
+    def serves(self, parameters: Parameters) -> bool:
+        return bool(
+            parameters.optics is self._optics
+            and abs(parameters.motion.shifts - self._shifts).max() < SAME_SHIFTS
+            and np.ptp(np.log(parameters.betas / self._betas)) < SAME_WEIGHTS
+        )
+
+    def _rows(self, strengths: np.ndarray) -> np.ndarray:
+        places = np.log(strengths)
+        places -= self._first - LOG_STEP / 2
+        places *= 1 / LOG_STEP
+        return np.clip(places, 0, len(LOG_STRENGTHS) - 1, out=places).astype(np.intp)
 
     def leverage(self, strengths: np.ndarray) -> np.ndarray:
         """`(frame, y, x)`, at `(y, x)` strengths."""

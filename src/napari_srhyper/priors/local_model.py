@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.low_pass import LowPass
 
 #: The preconditioner's bands span these percentiles of `log(level / density)`. Two will do for a
 #: range of up to `TWO_BANDS`.
@@ -21,6 +22,8 @@ PERCENTILE_STEP = 11
 STIFFENING = 2.0
 #: The Gaussian that rounds off the zeros of the data's spectrum, in cycles per input pixel.
 ROUNDING = 0.075
+#: A band's grid reaches this many times as far as that frequency.
+BAND_ROOM = 1.8
 
 
 class LocalModel:
@@ -50,25 +53,41 @@ class LocalModel:
     def preconditioner(
         self, density: np.ndarray, level: np.ndarray, seen: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:
-        """Frequency bands, each scaled by how soft the problem is there at each place."""
-        some = np.flatnonzero(seen)[::PERCENTILE_STEP]
-        logs = np.log(level.take(some) / density.take(some))
-        stiff, soft = np.percentile(logs, SPANNED)
-        ratios = np.exp(np.linspace(stiff, soft, 2 if stiff - soft < TWO_BANDS else 3))
-        bands = self.bands(ratios)
-        scales = [1 / (density + STIFFENING / ratio * level) for ratio in ratios.tolist()]
+        """Frequency bands, each scaled by how soft the problem is there at each place.
 
-        def through(spectrum: np.ndarray, band: np.ndarray, scale: np.ndarray) -> np.ndarray:
-            image = self.grid.image(spectrum, band)
+        The stiffer bands pass only low frequencies, and so work on coarser grids.
+        """
+        some = np.flatnonzero(seen.ravel()[::PERCENTILE_STEP]) * PERCENTILE_STEP
+        logs = np.log(level.take(some) / density.take(some)) if len(some) else np.zeros(1)
+        stiff, soft = np.percentile(logs, SPANNED)
+        ratios = np.exp(np.linspace(stiff, soft, 2 if stiff - soft < TWO_BANDS else 3)).tolist()
+        covered, bands = np.zeros_like(self.data), []
+        for number, ratio in enumerate(ratios, 1):
+            low = LowPass(self.grid, self._band_limit(ratio) if number < len(ratios) else 1.0)
+            power = 1 / (low.cut(self.data) + ratio * low.cut(self.prior)) - low.cut(covered)
+            power = np.abs(power, out=power) * low.taper
+            low.add(power, covered)
+            scale = 1 / (low.sampled(density) + STIFFENING / ratio * low.sampled(level))
+            bands.append((low, np.sqrt(power).astype(np.complex64), scale))
+
+        def through(
+            spectrum: np.ndarray, low: LowPass, band: np.ndarray, scale: np.ndarray
+        ) -> np.ndarray:
+            image = low.grid.image(low.cut(spectrum), band)
             image *= scale
-            part = self.grid.spectrum(image)
+            part = low.grid.spectrum(image)
             part *= band
             return part
 
         def precondition(spectrum: np.ndarray) -> np.ndarray:
-            total = through(spectrum, bands[0], scales[0])
-            for band, scale in zip(bands[1:], scales[1:], strict=True):
-                total += through(spectrum, band, scale)
+            total = through(spectrum, *bands[-1])
+            for band in bands[:-1]:
+                band[0].add(through(spectrum, *band), total)
             return total
 
         return precondition
+
+    def _band_limit(self, ratio: float) -> float:
+        """The share of the frequencies along each axis that a band for this `ratio` needs."""
+        area = np.mean(self.data[::3, ::3] > ratio * self.prior[::3, ::3])
+        return float(BAND_ROOM * np.sqrt(area * 4 / np.pi))

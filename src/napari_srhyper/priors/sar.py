@@ -8,7 +8,7 @@ from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.model.blocks import Posterior
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.parameters import Parameters
-from napari_srhyper.priors.leverage import StrengthTable
+from napari_srhyper.priors.leverage import StrengthTable, table_for
 
 #: The chi-square that a step must gain, for each input pixel along the patch's sides, since the
 #: first step is exact but for borders and gaps. With warps it is nowhere exact.
@@ -60,7 +60,7 @@ class SarPrior:
 
 
 def sar_table(parameters: Parameters) -> StrengthTable:
-    return parameters.shared(StrengthTable, _response)
+    return parameters.shared(table_for, _response)
 
 
 def sar_leverage(parameters: Parameters) -> np.ndarray:

@@ -40,11 +40,18 @@ class Stretch:
         height /= self.span
         height += 1
         kept = np.maximum(height, self.lowest)
-        root = np.exp(np.log(kept) * POWER)
-        slope = root / kept
+        root = np.log(kept)
+        root *= POWER
+        np.exp(root, out=root)
         height -= kept
-        height *= self.span * slope
-        return self.sky + self.span * ((root - 1) * (1 / POWER)), slope, height
+        slope = np.divide(root, kept, out=kept)
+        height *= self.span
+        height *= slope
+        root -= 1
+        root *= self.span
+        root *= 1 / POWER
+        root += self.sky
+        return root, slope, height
 
 
 def _sky_and_dip(
