@@ -191,12 +191,26 @@ def test_each_channel_gets_the_psf_of_its_own_wavelength(tmp_path):
         (stack, ([400, 500, 600],), "one for each of DAPI, Cy5"),
         (stack, (0.52,), "in nm"),
         (replace(stack, units=()), (), "no pixel size"),
+        (replace(stack, units=("s", "pixel", "blobs", "blobs")), (), "no pixel size"),
     ):
         with pytest.raises(sr.InputError, match=cause):
             widths(unsuited, *arguments)
     psf = sr.MicroscopePSF(0.8, [500, 600])
     sr.save_settings(tmp_path / "a.json", sr.Settings(psf=psf))
     assert sr.load_settings(tmp_path / "a.json").settings.psf == psf
+
+
+def test_the_inputs_of_a_batch_may_convert_their_pixel_sizes_at_once():
+    # A new process, since the units load only once.
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import napari_srhyper as sr
+psf, stack = sr.MicroscopePSF(0.8, 500), sr.Stack([[0]], "YX", (400, 400), ("nm", "nm"))
+with ThreadPoolExecutor(2) as pool:
+    print(*pool.map(lambda _: psf.for_channel(stack, 0).fwhm, range(2)))
+"""
+    widths = map(float, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert list(widths) == pytest.approx([0.5145 * 500 / 0.8 / 400] * 2, rel=1e-3)
 
 
 def test_colours_and_positions_are_called_by_their_names():

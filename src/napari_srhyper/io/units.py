@@ -1,10 +1,8 @@
 """The units of length, angle and time that files use, spelled as both pint and FITS read them."""
 
-from functools import cache
-from typing import Any
-
 from napari_srhyper.errors import InputError
 from napari_srhyper.stacks.stack import NO_UNIT
+from napari_srhyper.stacks.unit_registry import unit_registry
 
 LENGTHS = frozenset({"angstrom", "nm", "um", "mm", "cm", "m"})
 ANGLES = frozenset({"mas", "arcsec", "arcmin", "deg", "rad"})
@@ -45,12 +43,4 @@ def tidy_unit(text: object) -> str:
 def convert(value: float, unit: str, wanted: str) -> float:
     if not any({unit, wanted} <= kind for kind in (LENGTHS, ANGLES, TIMES)):
         raise InputError(f"{unit} cannot be converted to {wanted}.")
-    return float(value if unit == wanted else _registry().convert(value, unit, wanted))
-
-
-@cache
-def _registry() -> Any:
-    """Our own, since pint's shared one is not safe to load from several threads."""
-    import pint  # slow to import
-
-    return pint.UnitRegistry()
+    return float(value if unit == wanted else unit_registry().convert(value, unit, wanted))

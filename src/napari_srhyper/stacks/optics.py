@@ -10,7 +10,8 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.model.psf import PSF, AiryPSF, require_positive
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.channels import names_of, wavelengths_of
-from napari_srhyper.stacks.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.stack import Stack
+from napari_srhyper.stacks.unit_registry import unit_registry
 
 #: No objective passes light shorter than this, in nm. A smaller number is in another unit.
 SHORTEST_WAVELENGTH = 100
@@ -88,12 +89,11 @@ class MicroscopePSF(PSF):
 
 
 def _micrometres(stack: Stack) -> float:
-    import pint  # slow to import
-
-    size = pint.get_application_registry().Quantity(stack.pixel_size[1], stack.unit)
-    if stack.unit == NO_UNIT or not size.check("[length]"):
+    """The width of the stack's pixels."""
+    units, unit = unit_registry(), stack.unit
+    if not (unit and unit in units and units.is_compatible_with(unit, "um")):
         raise InputError(f"{stack.name} states no pixel size as a length. Give the PSF one, in µm.")
-    return float(size.m_as("um"))
+    return float(units.convert(stack.pixel_size[1], unit, "um"))
 
 
 def for_channel(settings: Settings, stack: Stack, channel: int) -> Settings:

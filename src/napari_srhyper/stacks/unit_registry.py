@@ -1,0 +1,12 @@
+"""The pint registry that converts lengths, angles and times."""
+
+from functools import cache
+from typing import Any
+
+
+@cache
+def unit_registry() -> Any:
+    """Our own, since pint's shared one is not safe to load from several threads."""
+    import pint  # slow to import
+
+    return pint.UnitRegistry()
