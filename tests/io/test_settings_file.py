@@ -1,12 +1,14 @@
 import json
 from dataclasses import fields, is_dataclass
 
+import dask.array as da
 import numpy as np
 import pytest
 from star_fields import SHIFTS, render
 
 import napari_srhyper as sr
 from napari_srhyper.io.python_call import python_call
+from napari_srhyper.pipeline.settings import Area
 
 STAR = render(np.array([(5.0, 5.0)]), 1, (11, 11))
 CASES = [
@@ -33,6 +35,28 @@ def test_every_setting_comes_back_from_a_file(tmp_path, settings):
     assert plain(sr.load_settings(tmp_path / "a.json")) == [plain(settings), "Z", 4]
     saved = json.loads((tmp_path / "a.json").read_text())
     assert saved.keys() >= {"format_version", *(field.name for field in fields(settings))}
+
+
+def test_what_a_run_accepts_is_saved_so_that_it_loads(tmp_path):
+    given = {"exclude": {2}, "outliers": 0, "shifts": da.from_array(SHIFTS)}
+    sr.save_settings(tmp_path / "a.json", sr.Settings(extent=Area((1, 2), (3, 4)), **given))
+    loaded = sr.load_settings(tmp_path / "a.json").settings
+    assert (loaded.exclude, loaded.outliers, loaded.extent) == ((2,), False, Area((1, 2), (3, 4)))
+    assert loaded.shifts.tolist() == SHIFTS.tolist()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"outliers": "no"}, "Use True or False"),
+        ({"exclude": 3}, "a list of frames"),
+        ({"exclude": "1,2"}, "a list of frames"),
+        ({"extent": np.zeros(2)}, "Use 'reference' or 'union'"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_refused(wrong, cause):
+    with pytest.raises(sr.InputError, match=cause):
+        sr.Settings(**wrong)
 
 
 @pytest.mark.parametrize("settings", CASES)

@@ -141,6 +141,13 @@ def test_windows_that_do_not_fit_are_refused(options, message):
         sr.reconstruct_stack(sr.Stack(burst()), method="sar", **options)
 
 
+def test_one_image_of_a_steady_movie_can_be_saved(tmp_path):
+    plane = sr.reconstruct_stack(sr.Stack(burst()), window=3, method="sar").planes[1,]
+    sr.write(tmp_path / "a.fits", plane)
+    expected = np.where(plane.coverage, plane.image, np.nan)
+    np.testing.assert_allclose(sr.read(tmp_path / "a.fits").data, expected, rtol=1e-6)
+
+
 def test_windows_that_cover_different_areas_land_on_one_union():
     shifts = np.concatenate([SHIFTS, SHIFTS + np.array([-6, 4])])
     stack = sr.Stack(burst(shifts, (40, 48)))

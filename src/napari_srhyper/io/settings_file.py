@@ -3,21 +3,25 @@
 import json
 import textwrap
 from collections.abc import Hashable, Sequence
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-import napari_srhyper
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import PathLike, blamed_on, replacing
 from napari_srhyper.model.motion import Motion
-from napari_srhyper.model.psf import PSF
-from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
+from napari_srhyper.model.sampled_psf import SampledPSF
+from napari_srhyper.pipeline.settings import Area, Settings
+from napari_srhyper.stacks.optics import MicroscopePSF
 from napari_srhyper.stacks.windows import Window
 
 FORMAT_VERSION = 1
+_PSFS = (AiryPSF, DiskPSF, GaussianPSF, MicroscopePSF, MoffatPSF, SampledPSF)
+#: The classes that a file can hold, each as an object whose "kind" is its name.
+_KINDS = {kind.__name__: kind for kind in (*_PSFS, Area, Motion, Window)}
 #: What pydantic's errors ask for, in JSON's terms.
 _WANTED = {
     "bool_type": "true or false",
@@ -83,9 +87,9 @@ def arguments_of(value: Any) -> dict[str, Any]:
 
 
 def _encode(value: Any) -> Any:
-    if is_dataclass(value) and type(value).__name__ in napari_srhyper.__all__:
+    if type(value).__name__ in _KINDS:
         return {"kind": type(value).__name__} | arguments_of(value)
-    if isinstance(value, np.ndarray | np.generic | range):
+    if hasattr(value, "__array__") or isinstance(value, range):
         return np.asarray(value).tolist()
     raise InputError(f"A {type(value).__name__} cannot be saved in settings.")
 
@@ -94,9 +98,9 @@ def _decode(value: Any) -> Any:
     if isinstance(value, dict):
         arguments = dict(value)
         kind = arguments.pop("kind", None)
-        if kind not in napari_srhyper.__all__ or not kind.endswith(("PSF", "Motion", "Window")):
-            raise InputError(f"{kind!r} is not a kind of PSF, motion or window.")
-        return _build(getattr(napari_srhyper, kind), arguments)
+        if str(kind) not in _KINDS:
+            raise InputError(f"{kind!r} is not a kind of PSF, motion, area or window.")
+        return _build(_KINDS[kind], arguments)
     if isinstance(value, list):
         is_array = value and isinstance(value[0], list)
         return np.array(value, float) if is_array else tuple(map(_decode, value))

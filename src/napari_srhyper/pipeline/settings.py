@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -32,6 +32,8 @@ CORRECTIONS = (
     "pattern",
 )
 MAX_FACTOR = 8
+MAX_DRAWS = 1000
+_SWITCHES = (*CORRECTIONS, "refine", "uncertainty", "resolution", "residuals")
 
 
 @dataclass(frozen=True)
@@ -82,14 +84,14 @@ class Settings:
     alpha_scale
         Multiplies the smoothness that is used for the image.
     noise_groups
-        "frame" (a beta each), "shared", or one label per frame: equal labels share a beta.
+        "frame" (a noise level each), "shared", or a label per frame: equal labels share a level.
     output_psf
         Give the scene as this PSF would show it. With "linear", None keeps the optics' blur and
         sharpens the pixels' only.
     outliers, bad_frames, levels, photon_noise, frame_blur, rotation
         The corrections. Each acts only when the data call for it; False switches it off.
     local_motion, backgrounds, pattern
-        Three more: seeing or a scanner's motion, what each frame adds, what stays on the sensor.
+        Likewise: motion within a frame, each frame's own background, and the sensor's pattern.
     uncertainty, resolution, residuals
         Also compute these parts of the result.
     draws
@@ -128,8 +130,8 @@ class Settings:
     draws: int = 0
 
     def __post_init__(self) -> None:
-        _require_whole("factor", self.factor, 1, MAX_FACTOR)
-        _require_whole("number of draws", self.draws, 0, 1000)
+        require_whole("factor", self.factor, 1, MAX_FACTOR)
+        require_whole("number of draws", self.draws, 0, MAX_DRAWS)
         _require_choice("method", self.method, METHODS)
         if not isinstance(self.extent, Area):
             _require_choice("extent", self.extent, EXTENTS)
@@ -150,26 +152,38 @@ class Settings:
             not isinstance(self.saturation, Real) or math.isnan(self.saturation)
         ):
             raise InputError(f"The saturation must be a number, not {self.saturation!r}.")
+        # These are kept in the form that a settings file can hold.
+        for name in _SWITCHES:
+            _require_choice(name, value := getattr(self, name), (True, False))
+            object.__setattr__(self, name, bool(value))
+        if isinstance(self.exclude, str) or not isinstance(self.exclude, Iterable):
+            raise InputError(f"exclude must be a list of frames, like [3], not {self.exclude!r}.")
+        object.__setattr__(self, "exclude", tuple(self.exclude))
 
     @property
     def has_uncertainty(self) -> bool:
         """An image to measure always comes with its errors."""
         return self.uncertainty or self.method == "linear"
 
+    def kept_frames(self, count: int) -> list[int]:
+        """Those of `count` frames that are not excluded."""
+        return [k for k in range(count) if k not in self.exclude]
 
-def _require_whole(name: str, value: Any, lowest: int, highest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        value_fits = False
-    else:
-        value_fits = lowest <= int(value) <= highest
-    if not value_fits:
+    def reference_among(self, frames: Sequence[int]) -> int:
+        """The reference frame if it is one of `frames`, and else the first of them."""
+        return next((k for k in frames if k == self.reference), frames[0])
+
+
+def require_whole(name: str, value: Any, lowest: int, highest: int, kind: str = "number") -> None:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_whole and lowest <= value <= highest):
         raise InputError(
-            f"The {name} must be a whole number from {lowest} to {highest}, not {value!r}."
+            f"The {name} must be a whole {kind} from {lowest} to {highest}, not {value!r}."
         )
 
 
-def _require_choice(name: str, value: Any, choices: Sequence[str]) -> None:
-    if value not in choices:
+def _require_choice(name: str, value: Any, choices: Sequence[object]) -> None:
+    if not (isinstance(value, Hashable) and value in choices):
         raise InputError(f"{name} cannot be {value!r}. Use {' or '.join(map(repr, choices))}.")
 
 

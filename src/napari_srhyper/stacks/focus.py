@@ -41,9 +41,9 @@ def with_focus(layout: Layout, jobs: dict[Index, Settings]) -> Layout:
 
 def _drift(layout: Layout, index: Index, settings: Settings) -> np.ndarray:
     planes, drift = _planes(layout, index, "data"), np.zeros(layout.length)
-    kept = [k for k in range(layout.length) if k not in settings.exclude]
+    kept = settings.kept_frames(layout.length)
     if len(kept) > 1:
-        reference = settings.reference if settings.reference in kept else kept[0]
+        reference = settings.reference_among(kept)
         own = layout.stack.select("data", layout.key(index))
         square = busiest(in_memory(own[reference]), SIDES[1])
 

@@ -30,7 +30,7 @@ def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tup
             "extension option, such as 1 or SCI,2."
         )
     detector, numbers = stack.exposures[anchor].detector, _exposure_numbers(stack.exposures)
-    kept = [k for k in range(len(numbers)) if k not in settings.exclude]
+    kept = settings.kept_frames(len(numbers))
     guides = {numbers[k]: k for k in kept if stack.exposures[k].detector == detector}
     count = len({stack.exposures[k].detector for k in kept})
     covered = Routine(f"The result covers all {count} detectors, on a grid without distortion.")

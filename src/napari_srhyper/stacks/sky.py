@@ -40,8 +40,8 @@ class SkyStart:
 
 def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
     stack, exposures, is_chosen = layout.stack, layout.exposures, layout.stack.grid is not None
-    kept = [k for k in range(layout.frame_count) if k not in settings.exclude] or [0]
-    anchor = settings.reference if settings.reference in kept else kept[0]
+    kept = settings.kept_frames(layout.frame_count) or [0]
+    anchor = settings.reference_among(kept)
     if is_chosen:
         _require_choosable(layout, settings, anchor)
     has_own = (

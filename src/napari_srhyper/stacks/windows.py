@@ -1,9 +1,9 @@
 """How the frames of a movie are divided among its images."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.pipeline.settings import require_whole
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Window:
     steady: bool = True
 
     def require_fits(self, frame_count: int) -> None:
-        _require_frames("window", self.length, 2, frame_count)
+        require_whole("window", self.length, 2, frame_count, "number of frames")
         if self.step is not None:
-            _require_frames("window's step", self.step, 1, self.length)
+            require_whole("window's step", self.step, 1, self.length, "number of frames")
 
 
 def as_window(window: int | Window) -> Window:
@@ -43,10 +43,3 @@ def window_of(length: int | None, step: int | None, steady: bool) -> int | Windo
     if length is None:
         raise InputError("Only a movie has a step or a steady grid. Give its window too.")
     return Window(length, step, steady)
-
-
-def _require_frames(name: str, count: object, least: int, most: int) -> None:
-    if isinstance(count, bool) or not (isinstance(count, Integral) and least <= int(count) <= most):
-        raise InputError(
-            f"The {name} must be a whole number of frames from {least} to {most}, not {count!r}."
-        )
