@@ -14,6 +14,7 @@ from napari_srhyper.io import scratch
 from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks import planes
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.room import output_bytes
 
 
 def blank(axes, *leading):
@@ -179,6 +180,15 @@ def test_a_movie_too_large_for_memory_is_refused_before_anything_is_read():
     stack = sr.Stack(np.broadcast_to(np.uint8(0), (10**6, 4096, 4096)), "TYX")
     with pytest.raises(sr.InputError, match="GB of memory"):
         sr.reconstruct_stack(stack, window=4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_memory_estimate_is_the_size_of_the_result(dtype):
+    stack = sr.Stack(np.stack([burst(), burst(seed=1)], 1).astype(dtype), "TCYX")
+    result = sr.reconstruct_stack(stack, 3, method="sar", shifts=SHIFTS, draws=2, residuals=True)
+    values = [value for plane in result.planes.values() for value in vars(plane).values()]
+    held = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
+    assert output_bytes(result.layout, result.settings) == pytest.approx(held, rel=0.01)
 
 
 def test_each_channel_gets_the_psf_of_its_own_wavelength(tmp_path):

@@ -14,7 +14,7 @@ from napari_srhyper.notes import Routine, warnings_among
 from napari_srhyper.pipeline import notes
 from napari_srhyper.pipeline.calibrate import Calibration
 from napari_srhyper.pipeline.frame_report import per_frame_columns
-from napari_srhyper.pipeline.inputs import Inputs, require_memory
+from napari_srhyper.pipeline.inputs import Inputs, require_memory, result_bytes
 from napari_srhyper.pipeline.linear_report import linear_parts
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.tile import TileResult
@@ -25,12 +25,10 @@ Allocate = Callable[[tuple[int, ...], Any], Any]
 
 def require_room(inputs: Inputs, shape: tuple[int, int]) -> None:
     """Refuse an output of `shape` input pixels that memory cannot hold."""
-    settings = inputs.settings
-    fine = [n * settings.factor for n in shape]
-    pixels = float(fine[0]) * fine[1] * (3.5 + settings.has_uncertainty + settings.draws)
-    pixels *= 4 if isinstance(inputs.frames, RawFrames) else 1  # the colours and their luminance
-    pixels += settings.residuals * np.prod(inputs.frames.data.shape, dtype=float)
-    require_memory(pixels * np.dtype(inputs.dtype).itemsize, fine)
+    settings, data = inputs.settings, inputs.frames.data
+    colours = 4 if isinstance(inputs.frames, RawFrames) else 1  # three, and their luminance
+    needed = result_bytes(settings, shape, data.shape, data.dtype, colours)
+    require_memory(needed, [n * settings.factor for n in shape])
 
 
 class Assembly:

@@ -1,5 +1,6 @@
 """Check the arrays against the settings, and turn the settings into one entry per frame."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -16,8 +17,13 @@ from napari_srhyper.model.psf import PSF
 from napari_srhyper.pipeline.settings import Settings
 
 MOST_FRAMES = 20_000
+#: Of a frame, in pixels.
 LONGEST_SIDE = 32_768
+#: In input pixels. A PSF is wider if it passes less than `_LEAST_CONTRAST` at twice that period.
 WIDEST_PSF = 24
+_LEAST_CONTRAST = 0.15
+#: The least and the most that a frame's pixel may be scaled by, on its way onto the grid.
+SCALE_RANGE = 0.8, 1.25
 
 
 @dataclass(frozen=True)
@@ -29,15 +35,16 @@ class Inputs:
     psfs: tuple[PSF | None, ...]
     #: None when the positions are unknown.
     motion: Motion | None
-    #: In the frames' own units.
+    #: The noise groups, and any fixed alpha and noise variances, in the frames' own units.
     given: Constraints
+    #: That of the result.
     dtype: type
     #: Whether the frames are one window of a movie, in which light that varies is signal.
     is_movie: bool = False
 
 
 def checked(data: Any, settings: Settings, is_movie: bool = False, **known: Any) -> Inputs:
-    """`known` holds the mask, variance, dark and flat."""
+    """Raise unless the frames and settings suit. `known` is the mask, variance, dark and flat."""
     data = _frames(data)
     count = data.shape[0]
     known = {name: _pixel_map(name, a, data.shape) for name, a in known.items() if a is not None}
@@ -47,29 +54,50 @@ def checked(data: Any, settings: Settings, is_movie: bool = False, **known: Any)
                 raise InputError(
                     f"There is no {what} frame {number!r}. Frames count from 0 to {count - 1}."
                 )
-    # Single precision holds neither doubles nor large whole numbers.
-    dtype = np.float32 if np.can_cast(data.dtype, np.float32) else np.float64
     return Inputs(
         Frames(data, saturation=settings.saturation, **known),
         settings,
         _psfs(settings, count),
-        _motion(settings, data.shape),
+        given_motion(settings, data.shape),
         _constraints(settings, count),
-        dtype,
+        result_dtype(data.dtype),
         is_movie,
     )
 
 
+def result_dtype(dtype: Any) -> type:
+    """For frames of `dtype`. Single precision holds neither doubles nor large whole numbers."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def result_bytes(
+    settings: Settings, shape: Sequence[int], frames: Sequence[int], dtype: Any, colours: int = 1
+) -> int:
+    """The size of the arrays of one result, which covers `shape` input pixels in each colour.
+
+    `frames` is the `(frame, y, x)` shape of its input, and `dtype` is the input's.
+    """
+    size = np.dtype(result_dtype(dtype)).itemsize
+    images = 3 + settings.has_uncertainty + settings.draws  # with `g_sum` and `aligned_mean`
+    # The coverage has two bytes a pixel, and the reference frame is not enlarged.
+    per_pixel = settings.factor**2 * (images * size + 2) + size
+    residuals = settings.residuals * math.prod(frames) * size
+    return int(colours * math.prod(shape) * per_pixel + residuals)
+
+
 def require_memory(needed: float, shape: Sequence[int]) -> None:
+    """Refuse a result of `shape` output pixels if its `needed` bytes are not free."""
     if needed > (free := psutil.virtual_memory().available):
+        pixels = " x ".join(map(str, shape))
         raise InputError(
-            f"A result of {shape[0]} x {shape[1]} pixels needs {needed / 1e9:.1f} GB of memory, "
+            f"A result of {pixels} pixels needs {needed / 1e9:.1f} GB of memory, "
             f"and {free / 1e9:.1f} GB is free. Use a smaller factor, crop the frames, or run the "
             "srhyper command, which keeps the result on disk."
         )
 
 
 def _array(name: str, value: Any) -> Any:
+    """A plain, masked or dask array of real numbers. Nothing is read from disk."""
     if not (isinstance(value, np.ndarray) or hasattr(value, "compute")):
         try:
             if hasattr(value, "chunks") and hasattr(value, "shape"):  # zarr or HDF5
@@ -108,6 +136,7 @@ def _frames(data: Any) -> Any:
 
 
 def _pixel_map(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """A mask, variance, dark or flat as `(1 or frame, y, x)`, for frames of `shape`."""
     value = _array(f"{name} frames", value)
     if np.ma.isMaskedArray(value):
         value = np.ma.filled(value.astype(float), np.nan)  # which counts as masked too
@@ -132,7 +161,7 @@ def _psfs(settings: Settings, count: int) -> tuple[PSF | None, ...]:
             "for an image of it."
         )
     lowest = np.array([0, 1 / (2 * WIDEST_PSF)])
-    if any(abs(p.otf(lowest, lowest)).min() < 0.15 for p in set(psfs) if p is not None):
+    if any(abs(p.otf(lowest, lowest)).min() < _LEAST_CONTRAST for p in set(psfs) if p is not None):
         raise InputError(
             f"The PSF is more than about {WIDEST_PSF} input pixels wide. Check that its size is in "
             "input pixels, or bin the frames first."
@@ -142,7 +171,8 @@ def _psfs(settings: Settings, count: int) -> tuple[PSF | None, ...]:
     return psfs
 
 
-def _motion(settings: Settings, shape: tuple[int, int, int]) -> Motion | None:
+def given_motion(settings: Settings, shape: tuple[int, int, int]) -> Motion | None:
+    """The `shifts` setting, in any of its forms, for frames of `shape` `(frame, y, x)`."""
     shifts, factor, count = settings.shifts, settings.factor, shape[0]
     if shifts is None:
         return None
@@ -180,7 +210,7 @@ def _motion(settings: Settings, shape: tuple[int, int, int]) -> Motion | None:
             "and subtract the reference frame's position from all of them."
         )
     scales = np.linalg.svd(motion.linear, compute_uv=False)
-    if scales.min() < 0.8 or scales.max() > 1.25:
+    if scales.min() < SCALE_RANGE[0] or scales.max() > SCALE_RANGE[1]:
         raise InputError(
             "The transforms change the pixel size by more than a fifth. "
             "Reconstruct frames of one pixel size at a time."

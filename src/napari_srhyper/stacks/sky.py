@@ -8,8 +8,8 @@ from astropy.wcs import WCS
 from astropy.wcs.utils import proj_plane_pixel_area, proj_plane_pixel_scales
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
-from napari_srhyper.pipeline.inputs import checked
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS
+from napari_srhyper.pipeline.inputs import given_motion
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.mosaic import matched
@@ -75,7 +75,10 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
         )
     layout, areas = with_pixel_areas(layout, cells, placed, anchor)
     if settings.shifts is not None:
-        given = _given_motion(layout, settings)
+        # These shifts are not yet on the chosen grid, so they need not overlap any extent.
+        shape = (layout.frame_count, *stack.frame_shape)
+        given = given_motion(replace(settings, extent="union"), shape)
+        assert given is not None
         motion = given.anchored(given[[anchor]], motion[[anchor]])
         start = replace(settings, shifts=motion)
     elif detectors > 1:
@@ -103,15 +106,6 @@ def _not_choosable(stack: Stack, problem: str) -> InputError:
     return InputError(
         f"{stack.name}: A chosen grid needs {problem}. Keep the reference frame's grid."
     )
-
-
-def _given_motion(layout: Layout, settings: Settings) -> Motion:
-    frames = np.broadcast_to(0, (layout.frame_count, *layout.stack.frame_shape))
-    motion = checked(
-        frames, Settings(settings.factor, shifts=settings.shifts, extent="union")
-    ).motion
-    assert motion is not None
-    return motion
 
 
 def on_sky(result: StackResult, start: SkyStart, source: Stack) -> StackResult:

@@ -15,12 +15,11 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion, Shape, lattice
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.model.sampled_psf import SampledPSF
+from napari_srhyper.pipeline.inputs import SCALE_RANGE
 from napari_srhyper.pipeline.settings import MAX_FACTOR, Area, Settings
 from napari_srhyper.stacks.stack import NORTH, Stack
 from napari_srhyper.stacks.wcs_grids import finer, grid_pixels, north_up, pixel_sides
 
-#: The least and the most cells that a side of an input pixel may span, as `reconstruct` requires.
-CELL_RANGE = 0.8, 1.25
 #: A PSF image is turned on samples this many times finer, so that no detail is lost between them.
 TURNED_SAMPLING = 2
 
@@ -33,7 +32,7 @@ def cells_of(stack: Stack, reference: WCS, factor: int) -> WCS:
     if not np.isfinite(grid_pixels(reference, middle, stack.grid)).all():
         raise _elsewhere()
     sides = linalg.svdvals(pixel_sides(reference, middle, stack.grid)[0])
-    least, most = CELL_RANGE
+    least, most = SCALE_RANGE
     suited = [n for n in range(1, MAX_FACTOR + 1) if least * n <= sides[1] <= sides[0] <= most * n]
     if factor not in suited:
         advice = (
