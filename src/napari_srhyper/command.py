@@ -9,13 +9,14 @@ from typing import Any
 from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.atomic import require_writable
 from napari_srhyper.io.batch import Batch
 from napari_srhyper.io.batch_records import FAILED, SUMMARY
-from napari_srhyper.io.files import format_of, require_writable
+from napari_srhyper.io.files import format_of
+from napari_srhyper.io.input_guard import is_input
 from napari_srhyper.io.pattern_files import pattern_paths, save_pattern
 from napari_srhyper.io.psf_text import parse_psf
 from napari_srhyper.io.read import Reading
-from napari_srhyper.io.read_files import is_read
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
@@ -130,7 +131,7 @@ def _protect_files(options: Options) -> None:
     sources = [*options["inputs"], *filter(None, extras)]
     for number, path in enumerate(outputs):
         is_repeated = path.resolve() in map(Path.resolve, outputs[:number])
-        if is_repeated or (path.exists() and is_read(path, sources)):
+        if is_repeated or (path.exists() and is_input(path, sources)):
             raise InputError(f"{path} is also an input or another output. Choose another name.")
         if path.exists() and "overwrite" not in options:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")

@@ -9,7 +9,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import napari_srhyper as sr
-from napari_srhyper.stacks.lazy import FileArray, Planes
+from napari_srhyper.stacks.lazy import FileArray, FilePlanes
 
 
 def save(path, image):
@@ -116,7 +116,7 @@ def lazy():
             sizes.append(crop.shape[:2])
             yield crop
 
-    return FileArray(Planes.of(reader, (6, 2), (10, 12, 3), int)), values, sizes
+    return FileArray(FilePlanes.of(reader, (6, 2), (10, 12, 3), int)), values, sizes
 
 
 def test_a_slice_of_a_slice_reads_only_its_crop(lazy):

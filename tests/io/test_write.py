@@ -62,7 +62,7 @@ def test_fits_holds_the_image_first_then_errors_coverage_frames_and_settings(tmp
 
 @pytest.mark.parametrize("name", ["a.ome.tif", "A.FITS", "a.ome.zarr"])
 def test_a_movie_of_two_channels_reopens_with_its_calibration(tmp_path, plane, monkeypatch, name):
-    monkeypatch.setattr("napari_srhyper.io.bands.BAND_VALUES", 3000)
+    monkeypatch.setattr("napari_srhyper.io.contents.BAND_VALUES", 3000)
     units = ("s", "pixel", "micrometer", "µm")
     result = spread(
         plane, "TCYX", [18, 2], 6, scale=(2, 1, 0.3, 0.2), units=units, channel_names=AWKWARD

@@ -7,7 +7,8 @@ from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import blamed_on, replacing
+from napari_srhyper.io.atomic import replacing
+from napari_srhyper.io.files import blamed_on
 from napari_srhyper.io.folders import natural_key
 from napari_srhyper.io.tables import table_text
 
@@ -69,8 +70,8 @@ class Record:
 
     def _save(self, content: dict[str, object]) -> None:
         self._path.parent.mkdir(exist_ok=True)
-        with replacing(self._path) as draft:
-            draft.write_text(json.dumps(content), encoding="ascii")
+        with replacing(self._path) as temporary:
+            temporary.write_text(json.dumps(content), encoding="ascii")
 
 
 def fingerprint_of(choices: Iterable[object], sources: Iterable[Path]) -> str:
@@ -95,5 +96,5 @@ def require_own_summary(folder: Path) -> None:
 def save_summary(folder: Path, rows: Iterable[BatchRow]) -> None:
     ordered = sorted(map(astuple, rows), key=lambda row: natural_key(row[0]))
     table = dict(zip(_COLUMNS, zip(*ordered, strict=True), strict=True))
-    with replacing(folder / SUMMARY) as draft:
-        draft.write_text(table_text(table), encoding="utf-8-sig")
+    with replacing(folder / SUMMARY) as temporary:
+        temporary.write_text(table_text(table), encoding="utf-8-sig")

@@ -12,10 +12,10 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io import vendors
-from napari_srhyper.io.facts import Facts, Steps
+from napari_srhyper.io.facts import Facts, Spacings
 from napari_srhyper.io.files import CREATOR, blamed_on, format_of, imported
 from napari_srhyper.io.units import tidy_unit
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: Each format's reader, and what finds its scenes.
@@ -71,7 +71,7 @@ def _stack(scene: vendors.Scene, reader: Any, kind: str, is_alone: bool) -> Stac
     if not axes.endswith(("YX", "YXS")):
         raise InputError(f"Its axes are {''.join(sizes)}. Save it with y and x as the last two.")
     y = axes.rindex("Y")
-    planes = Planes.of(_Frames(scene, type(reader), kind), shape[:y], shape[y:], reader.dtype)
+    planes = FilePlanes.of(_Frames(scene, type(reader), kind), shape[:y], shape[y:], reader.dtype)
     steps = _steps(reader, scene.default_unit) | scene.steps
     names = [""] if is_alone else [scene.name]
     if "M" in sizes:
@@ -79,7 +79,7 @@ def _stack(scene: vendors.Scene, reader: Any, kind: str, is_alone: bool) -> Stac
     return Facts(steps, scene.channels, tuple(filter(None, names))).stack(planes, axes)
 
 
-def _steps(reader: Any, default_unit: str) -> Steps:
+def _steps(reader: Any, default_unit: str) -> Spacings:
     """bioio gives lengths in µm, but those of OME-Zarr in the units that its axes state."""
     stated = None if default_unit != NO_UNIT else reader.dimension_properties
 

@@ -7,8 +7,8 @@ from typing import Any
 from napari_srhyper.io.units import convert
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
-#: The step and its unit, by axis letter.
-Steps = dict[str, tuple[float, str]]
+#: The distance from one sample to the next, and its unit, by axis letter.
+Spacings = dict[str, tuple[float, str]]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Channel:
 class Facts:
     """The metadata of one series. A step of zero, or without a unit, counts as unknown."""
 
-    steps: Steps = field(default_factory=dict)
+    steps: Spacings = field(default_factory=dict)
     channels: Sequence[Channel] = ()
     position_names: tuple[str, ...] = ()
 

@@ -1,9 +1,7 @@
-"""What all readers and writers share: formats by suffix, errors that name a file, safe writes."""
+"""What all readers and writers share: formats by suffix, and errors that name a file."""
 
 import os
-import shutil
 import sys
-import tempfile
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,8 +35,6 @@ READ_SUFFIXES = {
     "JPEG": (".jpg", ".jpeg"),
 }
 WRITE_SUFFIXES = {"FITS": _FITS, "TIFF": (".tif", ".tiff"), "OME-Zarr": (".zarr",)}
-#: One of these files marks a Zarr group, in versions 2 and 3 of that format.
-_ZARR_MARKS = (".zgroup", "zarr.json")
 #: Some decoders quote kilobytes of a damaged file.
 _CAUSE_LETTERS = 200
 
@@ -95,45 +91,3 @@ def blamed_on(path: PathLike, kind: str) -> Iterator[None]:
         raise FileError(
             f"{path}: It is truncated, damaged or not {kind} ({cause}). Copy or save it again."
         ) from error
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A draft to write, which becomes `path` in one step if nothing goes wrong."""
-    target = Path(path).resolve()
-    with _draft_of(path) as draft:
-        yield draft
-        if draft.is_file():
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-        if target.exists():  # a private file stays private
-            shutil.copymode(target, draft)
-        old = draft.with_name(f"old {draft.name}")
-        try:
-            if draft.is_dir() and target.exists():  # a folder cannot be renamed over another
-                target.rename(old)
-            draft.replace(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
-
-
-def require_writable(path: PathLike) -> None:
-    """Raise now for what would stop `replacing` later. The file itself is left alone."""
-    with _draft_of(path) as draft:
-        draft.touch()
-
-
-@contextmanager
-def _draft_of(path: PathLike) -> Iterator[Path]:
-    """The file's name in a temporary folder beside it."""
-    target = Path(path).resolve()
-    try:
-        is_store = format_of(path) == "OME-Zarr" and any((target / x).exists() for x in _ZARR_MARKS)
-        if target.exists() and not (target.is_file() or is_store):
-            kind = "folder" if target.is_dir() else "device or a pipe"
-            raise FileError(f"{path} is a {kind}. Give the name of a file.")
-        with tempfile.TemporaryDirectory(prefix=".srhyper-", dir=target.parent) as folder:
-            yield Path(folder, target.name)
-    except OSError as error:
-        raise FileError(f"{path} cannot be written: {error.strerror or error}.") from error

@@ -32,11 +32,11 @@ from napari_srhyper.io.fits_hdus import (
 from napari_srhyper.io.fits_masks import MaskBits, mask_rule
 from napari_srhyper.io.fits_wcs import celestial_wcs
 from napari_srhyper.io.sidecars import sidecars_of
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 #: A mask or a variance if there is one, and the notes on how it is read.
-Companion = tuple[Planes | None, tuple[str, ...]]
+Companion = tuple[FilePlanes | None, tuple[str, ...]]
 _WEIGHT_NOTE = "Pixels are weighted by {}, as relative inverse variances."
 
 
@@ -130,12 +130,12 @@ def _planes(
     sources: list[Any],
     image: Any,
     convert: Callable[..., np.ndarray],
-) -> Planes:
+) -> FilePlanes:
     """The converted values of the HDUs `sources`, each in the shape of the HDU `image`."""
     leading = [len(sources)] * (len(sources) > 1) + [image.shape[-n] for n in _leading_axes(image)]
     reader = partial(_read_planes, path, [hdus.index(hdu) for hdu in sources], convert)
     dtypes = {convert(hdu.section[*[0] * (len(hdu.shape) - 2), :1]).dtype for hdu in sources}
-    planes = Planes.of(reader, leading, image.shape[-2:], np.result_type(*dtypes))
+    planes = FilePlanes.of(reader, leading, image.shape[-2:], np.result_type(*dtypes))
     # One 2D mask may serve a whole cube.
     served = math.prod(image.shape) // math.prod(sources[0].shape)
     return replace(planes, numbers=np.asarray(planes.numbers // served))
@@ -143,7 +143,7 @@ def _planes(
 
 def _stack(
     path: Path,
-    data: Planes,
+    data: FilePlanes,
     leading: list[tuple[str, float, str]],
     header: fits.Header,
     exposures: tuple[Exposure, ...],
@@ -185,9 +185,11 @@ def _read_planes(
 
 
 def _target_pixels(path: Path, hdus: fits.HDUList, table: Any) -> Stack:
-    def column(name: str, convert: Callable[..., np.ndarray]) -> Planes:
+    def column(name: str, convert: Callable[..., np.ndarray]) -> FilePlanes:
         values = convert(table.data[name])
-        return Planes.of(partial(_crops, values), values.shape[:1], values.shape[1:], values.dtype)
+        return FilePlanes.of(
+            partial(_crops, values), values.shape[:1], values.shape[1:], values.dtype
+        )
 
     header = hdus["APERTURE"].header.copy()
     header["BUNIT"] = table.columns["FLUX"].unit or ""

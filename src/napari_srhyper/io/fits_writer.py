@@ -10,12 +10,13 @@ from urllib.parse import quote
 import numpy as np
 from astropy.io import fits
 
-from napari_srhyper.io.bands import (
+from napari_srhyper.io.contents import (
     KERNELS,
     bands,
     meaning_of_values,
     purpose_of,
     stored_images,
+    stored_settings,
     stored_shape,
 )
 from napari_srhyper.io.files import CREATOR
@@ -27,7 +28,6 @@ from napari_srhyper.io.fits_header import (
     POINTING_SYSTEM,
 )
 from napari_srhyper.io.fits_time import combined_times
-from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table
 from napari_srhyper.io.units import tidy_unit
 from napari_srhyper.stacks.result import StackResult
@@ -50,11 +50,9 @@ def write_fits(path: Path, result: StackResult, flux: bool) -> None:
         with fits.StreamingHDU(str(path), _header(result, name, flux)) as stream:
             for band in bands(result, name, flux, result.planes):
                 stream.write(band)
-    layout = result.layout
-    settings = settings_text(result.settings, layout.frame_axis, layout.window)
     with fits.open(path, "append") as hdus:
         hdus.append(_table("FRAMES", full_table(result)))
-        hdus.append(_table("SETTINGS", {"json": [settings.replace("\n", "")]}))
+        hdus.append(_table("SETTINGS", {"json": [stored_settings(result).replace("\n", "")]}))
 
 
 def _header(result: StackResult, name: str, flux: bool) -> fits.Header:

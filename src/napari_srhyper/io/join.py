@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.file_names import arrange
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
 #: FITS keywords that name what is in the light path.
@@ -45,11 +45,11 @@ def stacked(parts: list[Stack], outer: dict[str, int], skipped: int = 0) -> Stac
     first, own = parts[0], slice(skipped, None)
     leading = (*outer.values(), *first.shape[: first.y_axis][own])
 
-    def join(name: str, filler: Callable[[Stack], Planes] | None = None) -> Planes | None:
+    def join(name: str, filler: Callable[[Stack], FilePlanes] | None = None) -> FilePlanes | None:
         found = [getattr(part, name) for part in parts]
         if filler and any(found):
             found = [planes or filler(part) for planes, part in zip(found, parts, strict=True)]
-        return Planes.joined(found, leading) if all(found) else None
+        return FilePlanes.joined(found, leading) if all(found) else None
 
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     if 0 < (count := sum(part.variance is not None for part in parts)) < len(parts):
@@ -62,7 +62,7 @@ def stacked(parts: list[Stack], outer: dict[str, int], skipped: int = 0) -> Stac
         axes="".join(outer) + first.axes[own],
         scale=(1.0,) * len(outer) + first.scale[own],
         units=(NO_UNIT,) * len(outer) + first.units[own],
-        mask=join("mask", lambda part: Planes.constant(False, part.data, bool)),
+        mask=join("mask", lambda part: FilePlanes.constant(False, part.data, bool)),
         variance=join("variance"),
         exposures=first.exposures[:1],
         name=f"{first.name} and {len(parts) - 1} more",

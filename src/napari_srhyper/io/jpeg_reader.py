@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 
@@ -18,7 +18,7 @@ def open_jpeg(path: Path) -> Stack:
     with blamed_on(path, "JPEG"), Image.open(path) as image:
         mode = "L" if image.mode == "L" else "RGB"
         shape = (image.height, image.width) + (3,) * (mode == "RGB")
-    planes = Planes.of(partial(_read_plane, path, mode), (), shape, np.uint8)
+    planes = FilePlanes.of(partial(_read_plane, path, mode), (), shape, np.uint8)
     return Stack(planes, "YXS"[: len(shape)], exposures=(Exposure(path.name),), name=str(path))
 
 

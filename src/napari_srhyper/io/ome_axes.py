@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.facts import Channel, Steps
+from napari_srhyper.io.facts import Channel, Spacings
 from napari_srhyper.io.units import ANGLES, LENGTHS, TIMES, convert, tidy_unit
 from napari_srhyper.stacks.channels import colours_of, names_of, wavelengths_of
 from napari_srhyper.stacks.layout import Index, Layout
@@ -56,7 +56,7 @@ class OmeAxes:
             names = tuple(map(str, range(len(found)))) if len(found) > 1 else ("",)
         return dict(zip(names, found.values(), strict=True))
 
-    def steps(self, result: StackResult) -> Steps:
+    def steps(self, result: StackResult) -> Spacings:
         """In seconds, µm or arcseconds, for the axes whose unit suits their letter."""
         layout, y = self.layout, self.layout.stack.y_axis
         axes = {x: layout.plane_axes[place] for x, place in self.places.items() if x != "C"}

@@ -6,7 +6,8 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io import ome_xml
-from napari_srhyper.io.files import CREATOR, WRITE_SUFFIXES, PathLike, format_of, replacing
+from napari_srhyper.io.atomic import replacing
+from napari_srhyper.io.files import CREATOR, WRITE_SUFFIXES, PathLike, format_of
 from napari_srhyper.stacks.found_masters import found_masters
 from napari_srhyper.stacks.result import StackResult
 
@@ -28,9 +29,9 @@ def save_pattern(path: PathLike, result: StackResult) -> None:
     masters, (dark_path, flat_path) = found_masters(result), pattern_paths(path)
     save = _save_fits if format_of(path, SUFFIXES) == "FITS" else _save_tiff
     with replacing(dark_path) as dark, replacing(flat_path) as flat:
-        for kind, draft in (("dark", dark), ("flat", flat)):
+        for kind, temporary in (("dark", dark), ("flat", flat)):
             planes = np.array([getattr(own, kind) for own in masters], result.first.image.dtype)
-            save(draft, planes if len(planes) > 1 else planes[0], kind)
+            save(temporary, planes if len(planes) > 1 else planes[0], kind)
 
 
 # Each file says what it is, so that in the frames' folder it is not taken as a frame.

@@ -8,15 +8,15 @@ import imagecodecs
 import numpy as np
 
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 
 def open_png(path: Path) -> Stack:
     """One grey or RGB frame. Fully transparent pixels are masked."""
     image, hidden = _decode(path)
-    planes = Planes.of(partial(_read_plane, path, 0), (), image.shape, image.dtype)
-    mask = Planes.of(partial(_read_plane, path, 1), (), image.shape, bool)
+    planes = FilePlanes.of(partial(_read_plane, path, 0), (), image.shape, image.dtype)
+    mask = FilePlanes.of(partial(_read_plane, path, 1), (), image.shape, bool)
     return Stack(
         planes,
         "YXS"[: image.ndim],

@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.join import stacked
-from napari_srhyper.stacks.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.stack import NO_UNIT, RECORDED, Stack
 
 #: An error lists at most this many positions.
 LISTED = 6
@@ -74,7 +74,7 @@ def _split(stack: Stack) -> list[Stack]:
     def part(index: int) -> Stack:
         arrays: dict[str, Any] = {
             name: planes.narrowed((*[slice(None)] * axis, index))
-            for name in ("data", "mask", "variance")
+            for name in RECORDED
             if (planes := getattr(stack, name)) is not None
         }
         for name in ("axes", "scale", "units"):

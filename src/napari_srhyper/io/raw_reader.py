@@ -11,7 +11,7 @@ import numpy as np
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on, imported
 from napari_srhyper.model.bayer import MOSAICS
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 
@@ -31,7 +31,7 @@ def open_raw(path: Path) -> Stack:
         saturation = float(white - max(raw.black_level_per_channel))
         seconds = raw.other.shutter_speed
     return Stack(
-        Planes.of(partial(_read_plane, path), (), shape, np.float32),
+        FilePlanes.of(partial(_read_plane, path), (), shape, np.float32),
         "YXS"[: len(shape)],
         exposures=(Exposure(path.name, header={"EXPTIME": seconds} if seconds else {}),),
         name=str(path),

@@ -16,7 +16,7 @@ from napari_srhyper.io.positions import one_position, together
 from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_series
 from napari_srhyper.stacks.lazy import FileArray
 from napari_srhyper.stacks.masters import with_dark, with_flat
-from napari_srhyper.stacks.stack import NORTH, Stack
+from napari_srhyper.stacks.stack import NORTH, RECORDED, Stack
 
 if TYPE_CHECKING:
     from astropy.wcs import WCS
@@ -30,7 +30,7 @@ _FILE_FIELDS = ("dark", "flat", "flat_dark", "mask")
 
 @dataclass(frozen=True)
 class Reading:
-    """How frames are read and calibrated. The fields are `read`'s arguments, and two more."""
+    """How frames are read and calibrated. `read` describes the first six fields."""
 
     extension: int | str | None = None
     mask_bits: MaskBits | None = None
@@ -55,10 +55,9 @@ class Reading:
 
     @property
     def choices(self) -> tuple[Any, ...]:
-        """All but where the files lie."""
+        """What a batch compares to tell if a result is up to date: all but the files' paths."""
         given = tuple(getattr(self, name) is not None for name in _FILE_FIELDS)
-        choices = self.extension, self.mask_bits, self.ignore_wcs, given
-        return choices if self.grid is None else (*choices, _described(self._grid()))
+        return self.extension, self.mask_bits, self.ignore_wcs, given, _described(self._grid())
 
     def absolute(self) -> Reading:
         paths: dict[str, Any] = {
@@ -99,7 +98,7 @@ class Reading:
         is_small = math.prod(stack.shape) * stack.data.dtype.itemsize <= EAGER_BYTES
         arrays: dict[str, Any] = {
             name: planes.read() if is_small else FileArray(planes)
-            for name in ("data", "mask", "variance")
+            for name in RECORDED
             if (planes := getattr(stack, name)) is not None
         }
         stack = self.with_grid(replace(stack, **arrays))
@@ -160,9 +159,11 @@ def read(
     return Reading(extension, mask_bits, dark, flat, flat_dark, grid).read(paths, position)
 
 
-def _described(grid: WCS | str) -> str:
+def _described(grid: WCS | str | None) -> str:
     """Text that differs between any two grids."""
-    return grid if isinstance(grid, str) else f"{grid.array_shape} {grid.to_header_string(True)}"
+    if grid is None or isinstance(grid, str):
+        return str(grid)
+    return f"{grid.array_shape} {grid.to_header_string(True)}"
 
 
 def _with_mask(stack: Stack, path: PathLike) -> Stack:

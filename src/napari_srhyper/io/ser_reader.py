@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: Colour code, byte-order flag, width, height, bits, frames; observer, camera and telescope.
@@ -69,7 +69,7 @@ def open_ser(path: Path) -> Stack:
     names = (text.split(b"\0")[0].decode("utf-8", "replace").strip() for text in texts)
     cards = zip(("OBSERVER", "INSTRUME", "TELESCOP"), names, strict=True)
     return Stack(
-        Planes.of(frames, (count,), image, frames.stored),
+        FilePlanes.of(frames, (count,), image, frames.stored),
         "TYXS"[: 1 + len(image)],
         (step, *[1.0] * len(image)),
         (unit, *[NO_UNIT] * len(image)),

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import PathLike, blamed_on, replacing
+from napari_srhyper.io.atomic import replacing
+from napari_srhyper.io.files import PathLike, blamed_on
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
 from napari_srhyper.model.sampled_psf import SampledPSF
@@ -49,8 +50,8 @@ def save_settings(
     window: int | Window | None = None,
 ) -> None:
     """Write every setting to a JSON file, which replaces any that is there."""
-    with replacing(path) as draft:
-        draft.write_text(settings_text(settings, frame_axis, window), encoding="ascii")
+    with replacing(path) as temporary:
+        temporary.write_text(settings_text(settings, frame_axis, window), encoding="ascii")
 
 
 def settings_text(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_srhyper.io.files import PathLike, replacing
+from napari_srhyper.io.atomic import replacing
+from napari_srhyper.io.files import PathLike
 from napari_srhyper.io.tables import table_text
 from napari_srhyper.pipeline.settings import MAX_FACTOR
 from napari_srhyper.stacks.optics import MicroscopePSF
@@ -63,8 +64,8 @@ class AcquisitionPlan:
 
     def save(self, path: PathLike) -> None:
         """Write the table as a CSV file that `load_shifts` reads."""
-        with replacing(path) as draft:
-            draft.write_text(table_text(self.table), encoding="ascii")
+        with replacing(path) as temporary:
+            temporary.write_text(table_text(self.table), encoding="ascii")
 
 
 def plan_acquisition(

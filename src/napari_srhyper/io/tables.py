@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_srhyper.io.files import PathLike, replacing
+from napari_srhyper.io.atomic import replacing
+from napari_srhyper.io.files import PathLike
 from napari_srhyper.model.motion import POWERS
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.stacks.result import StackResult
@@ -44,5 +45,5 @@ def table_text(table: Mapping[str, Sequence[Any]], delimiter: str = ",") -> str:
 
 def save_table(path: PathLike, result: Result | StackResult) -> None:
     """Write the frame table as a CSV file that `load_shifts` reads back."""
-    with replacing(path) as draft:
-        draft.write_text(table_text(full_table(result)), encoding="utf-8-sig")
+    with replacing(path) as temporary:
+        temporary.write_text(table_text(full_table(result)), encoding="utf-8-sig")

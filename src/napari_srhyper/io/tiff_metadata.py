@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 
 from napari_srhyper.io import ome_xml
-from napari_srhyper.io.facts import Channel, Facts, Steps, hex_colour
+from napari_srhyper.io.facts import Channel, Facts, Spacings, hex_colour
 from napari_srhyper.io.units import LENGTHS, tidy_unit
 from napari_srhyper.stacks.stack import NO_UNIT
 
@@ -107,6 +107,6 @@ def _imagej(metadata: dict[str, Any], page: Any) -> Facts:
     return Facts(steps, [Channel(*pair) for pair in zip_longest(names, colours)])
 
 
-def _resolution(page: Any, unit: str, per: Any = None) -> Steps:
+def _resolution(page: Any, unit: str, per: Any = None) -> Spacings:
     densities = page.get_resolution(per)
     return {axis: (1 / d if d else 0, unit) for axis, d in zip("XY", densities, strict=True)}

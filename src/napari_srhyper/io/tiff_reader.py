@@ -20,7 +20,7 @@ from napari_srhyper.io.tiff_damage import (
     require_whole_page,
     require_within,
 )
-from napari_srhyper.stacks.lazy import PlaneReader, Planes
+from napari_srhyper.stacks.lazy import FilePlanes, PlaneReader
 from napari_srhyper.stacks.stack import Exposure, Stack
 
 #: A compressed page with more values than this is decoded strip by strip, as crops need it.
@@ -62,7 +62,7 @@ def _start_of_set(path: Path) -> tuple[Path, str | None, set[Path]]:
     return holder.parent / ome_xml.first_file(xml), xml, {path, holder}
 
 
-def _stacks(tiff: tifffile.TiffFile, every: list[Any], parts: list[Planes]) -> list[Stack]:
+def _stacks(tiff: tifffile.TiffFile, every: list[Any], parts: list[FilePlanes]) -> list[Stack]:
     axes, notes = zip(*(tiff_metadata.axes(tiff, series) for series in every), strict=True)
     facts = tiff_metadata.facts(tiff)
     if len(every) > 1 and every[0].kind != "ome":  # frames that were written one by one
@@ -71,7 +71,7 @@ def _stacks(tiff: tifffile.TiffFile, every: list[Any], parts: list[Planes]) -> l
                 f"Its images differ in size ({' and '.join(map(str, sorted(shapes)[:3]))}). "
                 "Save the frames of one size in a file of their own."
             )
-        parts = [Planes.joined(parts, (len(parts), *parts[0].numbers.shape))]
+        parts = [FilePlanes.joined(parts, (len(parts), *parts[0].numbers.shape))]
         axes = ("Q" + axes[0],)
     if "R" in axes[0] and len(facts) > 1:  # Micro-Manager's positions are one series
         names = tuple(name for own in facts for name in own.position_names)
@@ -84,7 +84,7 @@ def _stacks(tiff: tifffile.TiffFile, every: list[Any], parts: list[Planes]) -> l
     ]
 
 
-def _without_opacity(planes: Any, axes: str, page: Any) -> tuple[Planes, str]:
+def _without_opacity(planes: Any, axes: str, page: Any) -> tuple[FilePlanes, str]:
     """The stack without its alpha sample. Samples other than the three of RGB become channels."""
     if (axis := axes.find("S")) < 0:
         return planes, axes
@@ -98,11 +98,11 @@ def _without_opacity(planes: Any, axes: str, page: Any) -> tuple[Planes, str]:
     samples = [planes.narrowed((..., k)) for k in range(count)]
     readers = np.stack([np.full(s.numbers.shape, partial(_read_part, s)) for s in samples], -1)
     numbers = np.stack([np.arange(s.numbers.size).reshape(s.numbers.shape) for s in samples], -1)
-    return Planes(readers, numbers, planes.inner[:2], planes.dtype), axes[:-3] + "CYX"
+    return FilePlanes(readers, numbers, planes.inner[:2], planes.dtype), axes[:-3] + "CYX"
 
 
 def _read_part(
-    planes: Planes, numbers: Sequence[int], rows: slice, columns: slice
+    planes: FilePlanes, numbers: Sequence[int], rows: slice, columns: slice
 ) -> Iterator[np.ndarray]:
     return (planes[*np.unravel_index(n, planes.numbers.shape), rows, columns] for n in numbers)
 
@@ -115,7 +115,7 @@ class _Page:
     offset: int | None
 
 
-def _planes(series: Any) -> tuple[Planes, set[Path]]:
+def _planes(series: Any) -> tuple[FilePlanes, set[Path]]:
     if series.dtype.kind not in "buif":
         raise InputError(f"Its pixels are {series.dtype}, not real numbers.")
     if not series.axes.endswith(("YX", "YXS")):
@@ -134,7 +134,7 @@ def _planes(series: Any) -> tuple[Planes, set[Path]]:
     reader = partial(_read_planes, pages, math.prod(leading) // len(pages), image, stored)
     if tiff_metadata.is_signed_by_imagej(series):
         reader, dtype = partial(_read_signed, reader), np.int16
-    return Planes.of(reader, leading, image, dtype), {page.path for page in pages}
+    return FilePlanes.of(reader, leading, image, dtype), {page.path for page in pages}
 
 
 def _locate(page: Any) -> _Page:

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_srhyper.io.bands import (
+from napari_srhyper.io.contents import (
     bands,
     display_range,
     meaning_of_values,
     purpose_of,
     stored_images,
+    stored_settings,
     stored_shape,
 )
-from napari_srhyper.io.facts import Channel, Steps
+from napari_srhyper.io.facts import Channel, Spacings
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.ome_axes import OmeAxes
 from napari_srhyper.io.ome_xml import ARCSEC_KEY, OF, OME_STEPS
-from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table, table_text
 from napari_srhyper.stacks.channels import WHITE
 from napari_srhyper.stacks.result import StackResult
@@ -71,7 +71,7 @@ def write_tiff(path: Path, result: StackResult, flux: bool) -> None:
         second.overwrite(_imagej_description(axes, steps))
 
 
-def _calibration(axes: OmeAxes, steps: Steps) -> dict[str, Any]:
+def _calibration(axes: OmeAxes, steps: Spacings) -> dict[str, Any]:
     metadata: dict[str, Any] = {"axes": axes.letters}
     for letter, (step, unit) in steps.items():
         if unit == "arcsec":  # OME's pixel sizes can only be lengths
@@ -93,7 +93,7 @@ def _ome_channel(channel: Channel) -> dict[str, Any]:
     return {key: value for key, value in stated.items() if value is not None}
 
 
-def _imagej_description(axes: OmeAxes, steps: Steps) -> str:
+def _imagej_description(axes: OmeAxes, steps: Spacings) -> str:
     count = math.prod(axes.sizes.values())
     keys = {"C": "channels", "Z": "slices", "T": "frames"}
     stated: dict[str, Any] = {"ImageJ": "1.11a", "images": count}
@@ -130,16 +130,12 @@ def _rgb(channel: Channel) -> bytes:
 
 
 def _description(result: StackResult, flux: bool) -> dict[str, Any]:
-    layout = result.layout
     values = f"This image is {purpose_of(result)}. Values are {meaning_of_values(flux)}."
     return {
         "Description": _text(" ".join((result.summary(), values, *result.notes))),
         "CommentAnnotation": [
             {"Namespace": f"{CREATOR}/frames", "Value": _text(table_text(full_table(result)))},
-            {
-                "Namespace": f"{CREATOR}/settings",
-                "Value": settings_text(result.settings, layout.frame_axis, layout.window),
-            },
+            {"Namespace": f"{CREATOR}/settings", "Value": stored_settings(result)},
         ],
     }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.facts import Channel, Steps, hex_colour
+from napari_srhyper.io.facts import Channel, Spacings, hex_colour
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.folders import natural_key
 from napari_srhyper.io.units import tidy_unit
@@ -31,7 +31,7 @@ class Scene:
     name: str
     channels: Sequence[Channel] = ()
     #: Steps that bioio does not give, or gives wrongly.
-    steps: Steps = field(default_factory=dict)
+    steps: Spacings = field(default_factory=dict)
     #: That of bioio's pixel sizes. `NO_UNIT` if the file's axes state their own.
     default_unit: str = "um"
     #: In words, any axis that a `Stack` has no meaning for, or that bioio would drop.

@@ -11,7 +11,7 @@ import numpy as np
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import blamed_on
 from napari_srhyper.io.video_index import VideoIndex
-from napari_srhyper.stacks.lazy import Planes
+from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import NO_UNIT, Exposure, Stack
 
 #: How many frames, spread over the video, must be grey for it to count as grey.
@@ -70,7 +70,7 @@ def open_video(path: Path) -> Stack:
         image = _values(first, is_grey)
     rate = index.frames_per_second
     return Stack(
-        Planes.of(_Frames(index, is_grey), (count,), image.shape, image.dtype),
+        FilePlanes.of(_Frames(index, is_grey), (count,), image.shape, image.dtype),
         "TYXS"[: 1 + image.ndim],
         (1 / (rate or 1), *[1.0] * image.ndim),
         ("s" if rate else NO_UNIT, *[NO_UNIT] * image.ndim),

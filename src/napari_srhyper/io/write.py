@@ -1,7 +1,8 @@
 """A result as FITS, OME-TIFF or OME-Zarr."""
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of, replacing, require_writable
+from napari_srhyper.io.atomic import replacing, require_writable
+from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of
 from napari_srhyper.io.ome_axes import OmeAxes
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.stacks.layout import Layout
@@ -17,19 +18,21 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
     """
     result = StackResult.of(result) if isinstance(result, Result) else result
     check_output(path, result.layout, flux=flux)
-    with replacing(path) as draft:
-        if format_of(path, WRITE_SUFFIXES) == "FITS":
+    kind = format_of(path, WRITE_SUFFIXES)
+    with replacing(path) as temporary:
+        # Each library is imported only for its own files, since they are slow to load.
+        if kind == "FITS":
             from napari_srhyper.io.fits_writer import write_fits
 
-            write_fits(draft, result, flux)
-        elif format_of(path, WRITE_SUFFIXES) == "OME-Zarr":
+            write_fits(temporary, result, flux)
+        elif kind == "OME-Zarr":
             from napari_srhyper.io.zarr_writer import write_zarr
 
-            write_zarr(draft, result, flux)
+            write_zarr(temporary, result, flux)
         else:
             from napari_srhyper.io.tiff_writer import write_tiff
 
-            write_tiff(draft, result, flux)
+            write_tiff(temporary, result, flux)
 
 
 def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_srhyper.io.bands import (
+from napari_srhyper.io.contents import (
     bands,
     display_range,
     meaning_of_values,
     purpose_of,
     stored_images,
+    stored_settings,
     stored_shape,
 )
 from napari_srhyper.io.files import CREATOR
 from napari_srhyper.io.ome_axes import OmeAxes
-from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.io.tables import full_table, table_text
 from napari_srhyper.stacks.layout import Index
 from napari_srhyper.stacks.result import StackResult
@@ -104,14 +104,14 @@ def _channels(
 
 
 def _provenance(result: StackResult, flux: bool, axes: OmeAxes) -> dict[str, Any]:
-    layout, steps = result.layout, axes.steps(result)
+    steps = axes.steps(result)
     return {
         "summary": result.summary(),
         "notes": list(result.notes),
         "image": purpose_of(result),
         "values": meaning_of_values(flux),
         "frames": table_text(full_table(result)),
-        "settings": json.loads(settings_text(result.settings, layout.frame_axis, layout.window)),
+        "settings": json.loads(stored_settings(result)),
         # The format has no place for these two.
         "wavelengths": [channel.wavelength for channel in axes.channels()],
         "arcsec": {axis: step for axis, (step, unit) in steps.items() if unit == "arcsec"},

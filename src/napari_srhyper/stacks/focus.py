@@ -12,16 +12,16 @@ from napari_srhyper.data.filters import spaced
 from napari_srhyper.measure.focus import BLOCKS, busiest, focus_drift
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.lazy import FileArray, Planes, in_memory
-from napari_srhyper.stacks.motion import clearest
-from napari_srhyper.stacks.stack import COMPANIONS
+from napari_srhyper.stacks.lazy import FileArray, FilePlanes, in_memory
+from napari_srhyper.stacks.leaders import best_to_register
+from napari_srhyper.stacks.stack import COMPANIONS, RECORDED
 
 #: With fewer planes, a peak along z has no sides.
 FEWEST_PLANES = 3
 #: The side of the square that the drift is measured in, at least and at most, in input pixels.
 SIDES = (4 * BLOCKS, 192)
-#: The planes that are asked which channel is clearest.
-PLANES_ASKED = 5
+#: How many focal planes are compared to choose the channel that the drift is measured on.
+SAMPLE_PLANES = 5
 
 
 def with_focus(layout: Layout, jobs: dict[Index, Settings]) -> Layout:
@@ -31,10 +31,10 @@ def with_focus(layout: Layout, jobs: dict[Index, Settings]) -> Layout:
         return layout
     if layout.shape[place] < FEWEST_PLANES or min(layout.stack.frame_shape) < SIDES[0]:
         return layout
-    groups, asked = defaultdict(list), spaced(layout.shape[place], PLANES_ASKED)
-    for index in (index for index in jobs if index[place] in asked):
+    groups, sampled = defaultdict(list), spaced(layout.shape[place], SAMPLE_PLANES)
+    for index in (index for index in jobs if index[place] in sampled):
         groups[layout.motion_group(index)].append(index)
-    leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    leaders = {key: best_to_register(layout, group) for key, group in groups.items()}
     drifts = {key: _drift(layout, index, jobs[index]) for key, index in leaders.items()}
     return replace(layout, focus={key: drift for key, drift in drifts.items() if drift.any()})
 
@@ -71,13 +71,13 @@ def in_focus(layout: Layout, index: Index, saturation: float | None) -> dict[str
     arrays = {name: layout.stack.select(name, layout.key(index)) for name in ("data", *COMPANIONS)}
     if (depths := layout.depths(index)) is None:
         return arrays
-    for name in ("data", "mask", "variance"):  # a dark and a flat stay with the sensor
+    for name in RECORDED:  # a dark and a flat stay with the sensor
         if arrays[name] is not None and len(arrays[name].shape) == 3:
             level = saturation if name == "data" else None
             reader = partial(_between, _planes(layout, index, name), depths, name, level)
             dtype = np.result_type(arrays[name].dtype, np.float32)
             arrays[name] = FileArray(
-                Planes.of(reader, depths.shape, layout.stack.frame_shape, dtype)
+                FilePlanes.of(reader, depths.shape, layout.stack.frame_shape, dtype)
             )
     return arrays
 

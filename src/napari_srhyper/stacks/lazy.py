@@ -25,7 +25,7 @@ def in_memory(array: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Planes:
+class FilePlanes:
     """An array of images that stay in their files. Slicing it reads them.
 
     `readers` and `numbers` have the shape of the leading axes. `inner` holds what is left of the
@@ -40,21 +40,21 @@ class Planes:
     @classmethod
     def of(
         cls, reader: PlaneReader, leading: Sequence[int], image: Sequence[int], dtype: Any
-    ) -> Planes:
+    ) -> FilePlanes:
         """All the planes of one file, in order."""
         numbers = np.arange(math.prod(leading)).reshape(leading)
         native = np.dtype(dtype).newbyteorder("=")
         return cls(np.full(leading, reader), numbers, tuple(map(range, image)), native)
 
     @classmethod
-    def joined(cls, parts: Sequence[Planes], shape: Sequence[int]) -> Planes:
+    def joined(cls, parts: Sequence[FilePlanes], shape: Sequence[int]) -> FilePlanes:
         """The planes of `parts` one after another, with leading axes of `shape`."""
         readers = np.concatenate([part.readers.ravel() for part in parts]).reshape(shape)
         numbers = np.concatenate([part.numbers.ravel() for part in parts]).reshape(shape)
         return cls(readers, numbers, parts[0].inner, np.result_type(*{p.dtype for p in parts}))
 
     @classmethod
-    def constant(cls, value: float, like: Planes, dtype: Any) -> Planes:
+    def constant(cls, value: float, like: FilePlanes, dtype: Any) -> FilePlanes:
         image = [len(axis) for axis in like.inner]
         return cls.of(_Constant(value, tuple(image)), like.numbers.shape, image, dtype)
 
@@ -66,7 +66,7 @@ class Planes:
     def ndim(self) -> int:
         return len(self.shape)
 
-    def narrowed(self, key: Any) -> Planes | None:
+    def narrowed(self, key: Any) -> FilePlanes | None:
         """A part, unread. None for a `key` that is more than a choice of planes and a crop."""
         key = normalize_index(key, self.shape)
         outer, crop = key[: self.numbers.ndim], iter(key[self.numbers.ndim :])
@@ -118,10 +118,10 @@ class FileArray(da.Array):
     for 100 x 100 pixels of frames of 2048 x 2048.
     """
 
-    _planes: Planes
+    _planes: FilePlanes
     _unchanged_name: str
 
-    def __new__(cls, planes: Planes) -> FileArray:
+    def __new__(cls, planes: FilePlanes) -> FileArray:
         leading = planes.numbers.ndim
         together = max(CHUNK_VALUES // max(math.prod(planes.shape[leading:]), 1), 1)
         chunks = ((together,) + (1,) * leading)[:leading] + planes.shape[leading:]

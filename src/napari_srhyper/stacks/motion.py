@@ -1,23 +1,19 @@
-"""Which settings each part of a stack gets, and which plane's motion the others share."""
+"""The settings of each part of a stack: a window, a channel, a draft, or a leader's follower."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
 from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.optics import MicroscopePSF
+from napari_srhyper.stacks.stack import Stack
 
+#: The settings that may have an entry for each frame.
 PER_FRAME = ("psf", "shifts", "noise_variance", "noise_groups")
-SAMPLE_SIDE = 1024
-SAMPLE_FRAMES = 3
 
 
 def for_window(settings: Settings, frames: range, total: int) -> Settings:
@@ -36,6 +32,18 @@ def for_window(settings: Settings, frames: range, total: int) -> Settings:
     }
     exclude = [frame - frames.start for frame in settings.exclude if frame in frames]
     return replace(settings, exclude=exclude, **changes)
+
+
+def for_channel(settings: Settings, stack: Stack, channel: int) -> Settings:
+    """The settings for one channel, with what they leave to the stack filled in."""
+    changes: dict[str, Any] = {
+        name: psf.for_channel(stack, channel)
+        for name in ("psf", "output_psf")
+        if isinstance(psf := getattr(settings, name), MicroscopePSF)
+    }
+    if settings.saturation is None and settings.method != "published":  # that corrects nothing
+        changes["saturation"] = stack.saturation
+    return replace(settings, **changes)
 
 
 def following(settings: Settings, leader: Result) -> Settings:
@@ -73,60 +81,8 @@ def follows_drift(settings: Settings) -> bool:
 
 
 def finds_motion(settings: Settings) -> bool:
+    """Whether the run estimates the frames' positions, from nothing or from a start."""
     return settings.shifts is None or settings.refine
-
-
-def leaders_of(layout: Layout) -> dict[Index, Index]:
-    """For each plane, the one whose motion it takes, which may be itself."""
-    groups = defaultdict(list)
-    for index in np.ndindex(layout.shape):
-        groups[layout.motion_group(index)].append(index)
-    leaders = {key: clearest(layout, _fullest(layout, group)) for key, group in groups.items()}
-    if layout.is_steady:  # only images of one channel and plane can be registered to each other
-        votes: dict[Index, Counter[Index]] = defaultdict(Counter)
-        for leader in leaders.values():
-            votes[layout.grid_group(leader)][layout.in_window(leader, 0)] += 1
-        for key, leader in leaders.items():
-            ((usual, _),) = votes[layout.grid_group(leader)].most_common(1)
-            leaders[key] = layout.in_window(usual, layout.frames(leader).start // layout.step)
-    return {index: leaders[key] for key, group in groups.items() for index in group}
-
-
-def _fullest(layout: Layout, group: list[Index]) -> list[Index]:
-    """The planes that the fewest frames have drifted past. A leader cannot place those frames."""
-    lost = [0 if d is None else np.isnan(d).sum() for d in map(layout.depths, group)]
-    return [index for index, count in zip(group, lost, strict=True) if count == min(lost)]
-
-
-def clearest(layout: Layout, group: Sequence[Index]) -> Index:
-    """The plane of `group` that will register best: the most gradient above its noise."""
-    if len(group) == 1:
-        return group[0]
-    middle = [
-        slice(max(size - SAMPLE_SIDE, 0) // 2, (size + SAMPLE_SIDE) // 2)
-        for size in layout.stack.frame_shape
-    ]
-
-    def clarity(index: Index) -> float:
-        checkpoint()
-        frames = layout.stack.select("data", layout.key(index))
-        picked = np.linspace(0, layout.length - 1, SAMPLE_FRAMES).astype(int).tolist()
-        return float(np.median([_clarity(frames[k, *middle]) for k in picked]))
-
-    return max(group, key=clarity)
-
-
-def _clarity(frame: Any) -> float:
-    image = np.array(frame, float)
-    good = np.isfinite(image)
-    if not good.any() or min(image.shape) < 2:
-        return 0.0
-    image[~good] = np.median(image[good])
-    # Hot pixels stay with the sensor, so they must not count as structure.
-    smooth = ndimage.gaussian_filter(ndimage.median_filter(image, 3), 1.0)
-    gradient = sum(np.mean(np.diff(smooth, axis=axis) ** 2) for axis in (0, 1))
-    noise = np.mean(abs(np.diff(np.diff(image, axis=0), axis=1)))
-    return float(gradient / noise**2) if noise else 0.0
 
 
 def _length(value: Any) -> int | None:

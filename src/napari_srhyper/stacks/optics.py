@@ -1,14 +1,12 @@
-"""A microscope's PSF, which differs from channel to channel, and the sensor's own saturation."""
+"""A microscope's PSF, which differs from channel to channel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.psf import PSF, AiryPSF, require_positive
-from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.channels import names_of, wavelengths_of
 from napari_srhyper.stacks.stack import Stack
 from napari_srhyper.stacks.unit_registry import unit_registry
@@ -94,15 +92,3 @@ def _micrometres(stack: Stack) -> float:
     if not (unit and unit in units and units.is_compatible_with(unit, "um")):
         raise InputError(f"{stack.name} states no pixel size as a length. Give the PSF one, in µm.")
     return float(units.convert(stack.pixel_size[1], unit, "um"))
-
-
-def for_channel(settings: Settings, stack: Stack, channel: int) -> Settings:
-    """The settings for one channel, with what they leave to the stack filled in."""
-    changes: dict[str, Any] = {
-        name: psf.for_channel(stack, channel)
-        for name in ("psf", "output_psf")
-        if isinstance(psf := getattr(settings, name), MicroscopePSF)
-    }
-    if settings.saturation is None and settings.method != "published":  # that corrects nothing
-        changes["saturation"] = stack.saturation
-    return replace(settings, **changes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_srhyper.model.bayer import PHASES, colour_numbers, mosaic_from
-from napari_srhyper.stacks.lazy import FileArray, Planes, in_memory
+from napari_srhyper.stacks.lazy import FileArray, FilePlanes, in_memory
 
 
 def measured_values(rgb: Any, axis: int, mosaic: str) -> Any:
@@ -19,7 +19,7 @@ def measured_values(rgb: Any, axis: int, mosaic: str) -> Any:
         return _picked(np.moveaxis(rgb, axis, 0), mosaic)
     shape = rgb.shape[:axis] + rgb.shape[axis + 1 :]
     reader = partial(_read, rgb, axis, mosaic, shape[:-2])
-    return FileArray(Planes.of(reader, shape[:-2], shape[-2:], np.result_type(rgb.dtype, "f4")))
+    return FileArray(FilePlanes.of(reader, shape[:-2], shape[-2:], np.result_type(rgb.dtype, "f4")))
 
 
 def _read(

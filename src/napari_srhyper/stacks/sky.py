@@ -11,8 +11,8 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS
 from napari_srhyper.pipeline.inputs import given_motion
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.stacks.detectors import match_exposures
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.mosaic import matched
 from napari_srhyper.stacks.pixel_areas import with_pixel_areas
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.sky_grid import area_on, cells_of, in_cells, stated_area
@@ -82,7 +82,7 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
         motion = given.anchored(given[[anchor]], motion[[anchor]])
         start = replace(settings, shifts=motion)
     elif detectors > 1:
-        levelled, start = matched(layout.stack, settings, motion, anchor)
+        levelled, start = match_exposures(layout.stack, settings, motion, anchor)
         layout = replace(layout, stack=levelled)
     else:
         start = replace(settings, shifts=motion, refine=True)

@@ -33,7 +33,10 @@ AXIS_NAMES = {
 NO_UNIT = "pixel"
 COLOURS = ("red", "green", "blue")
 NORTH = "north"
+#: The arrays of a `Stack` that describe its `data` pixel by pixel.
 COMPANIONS = ("mask", "variance", "dark", "flat")
+#: The arrays that are recorded with the frames, and so are read and moved with them.
+RECORDED = ("data", "mask", "variance")
 
 
 @dataclass(frozen=True, eq=False)

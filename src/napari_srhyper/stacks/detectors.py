@@ -22,8 +22,14 @@ from napari_srhyper.stacks.pixel_areas import CHUNK_SIDE
 from napari_srhyper.stacks.stack import COMPANIONS, Exposure, Stack
 
 
-def matched(stack: Stack, settings: Settings, start: Motion, anchor: int) -> tuple[Stack, Settings]:
-    """`stack` at the levels of the frame `anchor`, and settings that fix the refined positions."""
+def match_exposures(
+    stack: Stack, settings: Settings, start: Motion, anchor: int
+) -> tuple[Stack, Settings]:
+    """`stack` at the levels of the frame `anchor`, and settings that fix the refined positions.
+
+    `start` holds each frame's position by its WCS. The frames of the anchor's detector are fitted
+    to one another, and each one's affine correction, gain and offset go to its whole exposure.
+    """
     if stack.axes != "IYX":
         raise InputError(
             f"{stack.name}: Its detectors hold cubes, which cannot be joined. Choose one with the "

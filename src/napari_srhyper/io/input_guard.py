@@ -9,7 +9,7 @@ from napari_srhyper.io.read import is_result
 from napari_srhyper.io.sidecars import sidecars_of
 
 
-def is_read(path: Path, sources: Iterable[PathLike]) -> bool:
+def is_input(path: Path, sources: Iterable[PathLike]) -> bool:
     """Whether reading `sources` reads this file: by name, in a folder, or through another file."""
     for source in filter(Path.exists, map(Path, sources)):
         frames, others = frames_in(source) if is_folder(source) else ([source], [])

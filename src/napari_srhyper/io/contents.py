@@ -1,12 +1,14 @@
-"""What the writers store of a result, a few rows at a time."""
+"""What every writer stores of a result: its images, a few rows at a time, and their meaning."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.stacks.layout import Index
 from napari_srhyper.stacks.result import StackResult
 
+#: Images are written about this many values at a time, which bounds the memory.
 BAND_VALUES = 2**24
 #: The images that are small squares around a middle pixel, and not on the output's grid.
 KERNELS = ("psf_image", "noise_correlation")
@@ -24,6 +26,11 @@ def stored_shape(result: StackResult, name: str) -> tuple[int, int]:
         return result.grid_shape
     side = max(len(getattr(plane, name)) for plane in result.planes.values())
     return side, side
+
+
+def stored_settings(result: StackResult) -> str:
+    """The text of the settings file that repeats the run."""
+    return settings_text(result.settings, result.layout.frame_axis, result.layout.window)
 
 
 def bands(
