@@ -58,7 +58,7 @@ def plan(options: Options) -> None:
         raise InputError(f"{output} exists. Choose another name.")
     lines = [made.summary()]
     if made.factor > 1:
-        lines += ["", _aligned(made.table)]
+        lines += ["", _in_columns(made.table)]
         if output:
             made.save(output)
             lines.append(f"Wrote {output}")
@@ -77,7 +77,7 @@ def _run_batch(options: Options) -> None:
         options.get("format"),
         "flux" in options,
         "overwrite" in options,
-        partial(_completed, options),
+        partial(_with_stack_dependent, options),
     )
     rows = _with_progress_bar(batch.steps(options["inputs"]))
     for row in rows:
@@ -91,7 +91,7 @@ def _run_one(options: Options) -> None:
     output, flux = options["output"], "flux" in options
     _protect_files(options)
     stack = _reading(options).read(options["inputs"], options.get("position"))
-    settings, frame_axis, window = _completed(options, _choices(options), stack)
+    settings, frame_axis, window = _with_stack_dependent(options, _choices(options), stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
     if "save_pattern" in options:
@@ -104,15 +104,17 @@ def _run_one(options: Options) -> None:
         _protect_files(options)  # a file may have appeared during the run
         write(output, result, flux=flux)
         # The pattern may be among the scratch arrays.
-        said = [_save_pattern(options["save_pattern"], result)] if "save_pattern" in options else []
+        saved = (
+            [_save_pattern(options["save_pattern"], result)] if "save_pattern" in options else []
+        )
     if "table" in options:
         save_table(options["table"], result)
     if "save_settings" in options:
         save_settings(options["save_settings"], settings, frame_axis, window)
-    print(_aligned(result.table), "", *map(result.summary, result.fits), sep="\n")
+    print(_in_columns(result.table), "", *map(result.summary, result.fits), sep="\n")
     for note in result.notes:
         print("Warning:" if note in result.warnings else "Note:", note)
-    print(f"Wrote {output}", *said, sep="\n")
+    print(f"Wrote {output}", *saved, sep="\n")
 
 
 def _save_pattern(path: Path, result: StackResult) -> str:
@@ -125,6 +127,7 @@ def _save_pattern(path: Path, result: StackResult) -> str:
 
 
 def _protect_files(options: Options) -> None:
+    """Refuse an output that is an input, that exists without --overwrite, or cannot be written."""
     outputs = list(filter(None, map(options.get, ("output", "table", "save_settings"))))
     outputs += pattern_paths(options["save_pattern"]) if "save_pattern" in options else ()
     extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "grid", "psf", "output_psf"))
@@ -145,7 +148,7 @@ def _reading(options: Options) -> Reading:
 
 
 def _choices(options: Options) -> SavedSettings:
-    """All that can be settled without the frames."""
+    """The saved settings under the options, less those that need the frames."""
     saved = (
         load_settings(options["settings"]) if "settings" in options else SavedSettings(Settings())
     )
@@ -169,7 +172,7 @@ def _window(options: Options, saved: int | Window | None) -> int | Window | None
     )
 
 
-def _completed(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
+def _with_stack_dependent(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
     given = {name: options[name] for name in STACK_DEPENDENT if name in options}
     if "psf" in given:
         size, includes_pixel = options.get("psf_pixel_size"), "psf_includes_pixel" in options
@@ -196,7 +199,7 @@ def _with_progress_bar(steps: Steps[T]) -> T:
             bar.set_description_str(step.message)
 
 
-def _aligned(table: dict[str, list[Any]]) -> str:
+def _in_columns(table: dict[str, list[Any]]) -> str:
     def cell(name: str, value: Any) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"

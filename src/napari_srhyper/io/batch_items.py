@@ -25,7 +25,9 @@ Contents = list[Stack] | InputError
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    #: That of its result, without a suffix.
+    """The frames that give one result."""
+
+    #: The name of its result, without a suffix.
     name: str
     files: tuple[Path, ...]
     #: Its frames, unread, or why they cannot be read.
@@ -57,6 +59,7 @@ class Search:
     def _under(
         self, folder: Path, words: list[str], above: tuple[Path, ...] = ()
     ) -> Iterator[Item]:
+        """The items at any depth. `words` start their names, and `above` are the folders passed."""
         if (place := folder.resolve()) in self.ignored or place in above:  # a link may lead back up
             return
         try:
@@ -72,14 +75,14 @@ class Search:
         """The files' items: one for each stack, and one for each position's single images."""
         contents, members = self._opened(without_previews(files))
         first = {file: own[0] if isinstance(own, list) else None for file, own in contents.items()}
-        holders = [file for file, own in contents.items() if self._has_frames(file, own)]
+        stack_files = [file for file, own in contents.items() if self._has_frames(file, own)]
         others = [file for file, own in contents.items() if not self._has_frames(file, own)]
         # A damaged file fails the burst that it belongs to, or else only itself.
         formats = {format_of(file) for file in others if first[file]}
         stills = [file for file in others if format_of(file) in formats]
-        holders += [file for file in others if format_of(file) not in formats]
+        stack_files += [file for file in others if format_of(file) not in formats]
         groups = defaultdict(list)
-        for name, file in zip(without_channel_and_plane(holders), holders, strict=True):
+        for name, file in zip(without_channel_and_plane(stack_files), stack_files, strict=True):
             groups[name].append(file)
         named = [(_stem(name if own[1:] else own[0].name), own) for name, own in groups.items()]
         stills = of_commonest_format(stills)

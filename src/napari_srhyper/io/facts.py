@@ -22,7 +22,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Facts:
-    """The metadata of one series. A step of zero, or without a unit, counts as unknown."""
+    """The metadata of one series. A spacing of zero, or without a unit, counts as unknown."""
 
     steps: Spacings = field(default_factory=dict)
     channels: Sequence[Channel] = ()

@@ -29,8 +29,8 @@ UNCERTAINTY_TYPES = {"VarianceUncertainty": np.asarray, "InverseVariance": inver
 WEIGHTS = ("WHT", "WEIGHT", "WGT")
 NOT_FRAMES = {*MASKS, *VARIANCES, *WEIGHTS, "UNCERT", "CON", "CTX", "COVERAGE", "APERTURE"}
 NOT_FRAMES |= {"D2IMARR", "WCSDVARR", "PSF", "PSFIMAGE", "NOISECOR", "FLAGS"}
-#: Extensions that leave no other to be a frame. STPSF saves one PSF four ways, and OVERDIST is
-#: the finely sampled one that has the detector's effects.
+#: If a file has one of these, its other extensions are not frames. STPSF saves one PSF four
+#: ways, and OVERDIST is the finely sampled one that has the detector's effects.
 _PREFERRED = ("SCI", "OVERDIST", "OVERSAMP", "DET_DIST")
 #: Keywords that tell the detectors of a mosaic camera apart.
 _DETECTOR_CARDS = ("CCDCHIP", "CCDNUM", "CCDNAME", "DETECTOR", "ESO DET CHIP NO", "DETSEC")
@@ -113,7 +113,7 @@ def _frames_among(images: list[Any]) -> list[Any]:
     return next(filter(None, named), others or images)
 
 
-def partners(hdus: fits.HDUList, images: list[Any], name: str) -> list[Any]:
+def companion_extensions(hdus: fits.HDUList, images: list[Any], name: str) -> list[Any]:
     """Each image's extension of this role, by version and then by order; none if one lacks it."""
     alike = defaultdict(list)
     for hdu in hdus:
@@ -126,11 +126,11 @@ def partners(hdus: fits.HDUList, images: list[Any], name: str) -> list[Any]:
         hdu = own[peers.index(image) % len(own)]
         if not (hdu.is_image and hdu.shape):  # raw HST files have empty ones
             return []
-        found.append(_fitting(hdu, image, f"{name} extension"))
+        found.append(_of_matching_shape(hdu, image, f"{name} extension"))
     return found
 
 
-def counterparts(sidecar: fits.HDUList, images: list[Any]) -> list[Any]:
+def sidecar_extensions(sidecar: fits.HDUList, images: list[Any]) -> list[Any]:
     """Each image's extension in a mask or weight file: that of its name, or the only one."""
     maps = [hdu for hdu in sidecar if hdu.is_image and hdu.shape]
     found = []
@@ -141,11 +141,11 @@ def counterparts(sidecar: fits.HDUList, images: list[Any]) -> list[Any]:
                 f"It has no one extension for the image's {image.name},{image.ver}. "
                 "Replace it, or move it out of the image's folder."
             )
-        found.append(_fitting(own[0], image, "data"))
+        found.append(_of_matching_shape(own[0], image, "data"))
     return found
 
 
-def _fitting(hdu: Any, image: Any, name: str) -> Any:
+def _of_matching_shape(hdu: Any, image: Any, name: str) -> Any:
     if hdu.shape not in (image.shape, image.shape[-2:]):
         raise InputError(f"Its {name} has shape {hdu.shape}, and its image {image.shape}.")
     return hdu

@@ -21,12 +21,12 @@ from napari_srhyper.io.fits_hdus import (
     VARIANCES,
     WEIGHTS,
     choose_frames,
-    counterparts,
+    companion_extensions,
     detectors_of,
     inverse,
-    partners,
     pixel_table,
     require_complete,
+    sidecar_extensions,
     squared,
 )
 from napari_srhyper.io.fits_masks import MaskBits, mask_rule
@@ -97,11 +97,11 @@ def _mask(path: Path, hdus: fits.HDUList, images: list[Any], bits: MaskBits | No
         return _planes(file, its_hdus, found, images[0], rule), (rule.note,)
 
     for name in MASKS:
-        if found := partners(hdus, images, name):
+        if found := companion_extensions(hdus, images, name):
             return flagged(path, hdus, found)
     if file := sidecars_of(path).get("mask"):
         with _opened(file) as sidecar:
-            return flagged(file, sidecar, counterparts(sidecar, images))
+            return flagged(file, sidecar, sidecar_extensions(sidecar, images))
     return None, ()
 
 
@@ -109,12 +109,12 @@ def _variance(path: Path, hdus: fits.HDUList, images: list[Any]) -> Companion:
     kind = hdus["UNCERT"].header.get("UTYPE") if "UNCERT" in hdus else None
     stated: dict[str, Any] = VARIANCES | {"UNCERT": UNCERTAINTY_TYPES.get(kind or "", squared)}
     for name, convert in (stated | dict.fromkeys(WEIGHTS, inverse)).items():
-        if found := partners(hdus, images, name):
+        if found := companion_extensions(hdus, images, name):
             notes = (_WEIGHT_NOTE.format(f"the {name} extension"),) * (name in WEIGHTS)
             return _planes(path, hdus, found, images[0], convert), notes
     if file := sidecars_of(path).get("weight"):
         with _opened(file) as sidecar:
-            planes = _planes(file, sidecar, counterparts(sidecar, images), images[0], inverse)
+            planes = _planes(file, sidecar, sidecar_extensions(sidecar, images), images[0], inverse)
         return planes, (_WEIGHT_NOTE.format("the weight file beside the image"),)
     return None, ()
 

@@ -27,6 +27,7 @@ def open_png(path: Path) -> Stack:
 
 
 def _decode(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The grey or RGB values, and in the same shape whether each is fully transparent."""
     with blamed_on(path, "PNG"):
         # Pillow would cut 16-bit colour to 8 bits.
         samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))

@@ -40,8 +40,8 @@ def python_call(
         if name == "factor" or source != _source(defaults.get(name))
     ]
     body = "".join(f"    {argument},\n" for argument in arguments)
-    numpy = "import numpy as np\n" if "np.array(" in body else ""
-    return f"{numpy}import napari_srhyper as sr\n\nresult = sr.{function}(\n{body})\n"
+    imports = "import numpy as np\n" if "np.array(" in body else ""
+    return f"{imports}import napari_srhyper as sr\n\nresult = sr.{function}(\n{body})\n"
 
 
 def _source(value: Any) -> str:

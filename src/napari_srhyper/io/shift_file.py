@@ -50,7 +50,7 @@ def load_shifts(path: PathLike, stack: Stack | None = None) -> np.ndarray | Moti
             units, rows = below, rows[1:]
         if not rows:
             raise InputError("It has a header, but no row of shifts.")
-        _require_one_reading(text, [cell_of(row, i) for row in rows for i, _ in columns], units)
+        _require_unambiguous(text, [cell_of(row, i) for row in rows for i, _ in columns], units)
         sizes = stack.pixel_size if stack else (1.0, 1.0)
         shifts = np.empty((len(rows), 2))
         for axis, (index, _) in enumerate(columns):
@@ -66,7 +66,7 @@ def load_shifts(path: PathLike, stack: Stack | None = None) -> np.ndarray | Moti
         return Motion(terms, stack.frame_shape)
 
 
-def _require_one_reading(text: str, cells: list[str], units: list[str | None]) -> None:
+def _require_unambiguous(text: str, cells: list[str], units: list[str | None]) -> None:
     if all(any(mark in cell for cell in cells) for mark in ".,"):
         raise InputError("Its numbers hold both points and commas. Use one decimal mark only.")
     if any(units) or any(cell[-1:].isalpha() for cell in cells):

@@ -31,14 +31,14 @@ _OPACITY = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 def open_tiff(path: Path) -> tuple[list[Stack], set[Path]]:
     """The file's series, unread, and every file that they are spread over."""
     with blamed_on(path, "TIFF"):
-        first, xml, holders = _start_of_set(path)
+        first, xml, describers = _start_of_set(path)
         with blamed_on(first, "TIFF"), tifffile.TiffFile(first, omexml=xml) as tiff:
             every = require_complete(tiff)
             is_ours = f'Creator="{CREATOR}' in (tiff.ome_metadata or "")
             if is_ours:  # the others are its uncertainty, coverage and PSF
                 every = [series for series in every if series.name.startswith(ome_xml.IMAGE)]
             parts = [_planes(series) for series in every]
-            files = holders.union(*(files for _, files in parts))
+            files = describers.union(*(files for _, files in parts))
             exposure = Exposure(path.name, header={"CREATOR": CREATOR} if is_ours else {})
             stacks = _stacks(tiff, every, [planes for planes, _ in parts])
     named = [replace(stack, exposures=(exposure,), name=str(path)) for stack in stacks]
@@ -50,16 +50,16 @@ def _start_of_set(path: Path) -> tuple[Path, str | None, set[Path]]:
 
     In an OME set, files may hold only the name of the one file that describes them all.
     """
-    holder = path
+    describer = path
     if path.suffix.lower() != ".ome":
         with tifffile.TiffFile(path) as tiff:
-            holder = path.parent / (ome_xml.metadata_file(tiff.ome_metadata) or path.name)
-        if not holder.exists():
-            raise InputError(f"Its set is described in {holder.name}. Put that file beside it.")
-    if holder.suffix.lower() != ".ome":
-        return holder, None, {path, holder}
-    xml = holder.read_text("utf-8-sig")
-    return holder.parent / ome_xml.first_file(xml), xml, {path, holder}
+            describer = path.parent / (ome_xml.metadata_file(tiff.ome_metadata) or path.name)
+        if not describer.exists():
+            raise InputError(f"Its set is described in {describer.name}. Put that file beside it.")
+    if describer.suffix.lower() != ".ome":
+        return describer, None, {path, describer}
+    xml = describer.read_text("utf-8-sig")
+    return describer.parent / ome_xml.first_file(xml), xml, {path, describer}
 
 
 def _stacks(tiff: tifffile.TiffFile, every: list[Any], parts: list[FilePlanes]) -> list[Stack]:

@@ -32,12 +32,13 @@ class Scene:
     channels: Sequence[Channel] = ()
     #: Steps that bioio does not give, or gives wrongly.
     steps: Spacings = field(default_factory=dict)
-    #: That of bioio's pixel sizes. `NO_UNIT` if the file's axes state their own.
+    #: The unit of bioio's pixel sizes. `NO_UNIT` if the file's axes state their own.
     default_unit: str = "um"
     #: In words, any axis that a `Stack` has no meaning for, or that bioio would drop.
     unread_axes: str = ""
     #: Zeiss and Nikon store colours as blue, green, red, and bioio keeps that order.
     is_bgr: bool = False
+    #: Whether `write` made it.
     is_ours: bool = False
 
 

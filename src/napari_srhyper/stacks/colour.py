@@ -18,8 +18,8 @@ from napari_srhyper.stacks.remosaic import measured_values
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.stack import COLOURS, COMPANIONS, NO_UNIT, Stack
 
-#: The pixels a side in which a mosaic is looked for.
-WIDEST_LOOK = 1536
+#: A mosaic is looked for in a central square of at most this many pixels a side.
+SAMPLE_SIDE = 1536
 
 
 def colour_axis(layout: Layout) -> int | None:
@@ -40,7 +40,7 @@ def find_mosaic(layout: Layout, settings: Settings) -> tuple[str, tuple[str, ...
         if stated:
             raise InputError(f"{stack.name} has colours that are not RGB. Leave the mosaic out.")
         return NO_MOSAIC, ()
-    frames = _some_frames(layout, axis)
+    frames = _sample_frames(layout, axis)
     # Grey frames may have been saved as RGB.
     if not all(np.array_equal(frame.max(-1), frame.min(-1), equal_nan=True) for frame in frames):
         if not stated and settings.method in COLOUR_METHODS:
@@ -53,7 +53,7 @@ def find_mosaic(layout: Layout, settings: Settings) -> tuple[str, tuple[str, ...
     return stated, (_phase_note(stated),) if differs else ()
 
 
-def _some_frames(layout: Layout, axis: int | None) -> list[np.ndarray]:
+def _sample_frames(layout: Layout, axis: int | None) -> list[np.ndarray]:
     """A few `(y, x, colour or 1)` frames, from along the diagonal of the stack's other axes."""
     stack, frames = layout.stack, []
     whole = (stack.y_axis, stack.y_axis + 1, axis)
@@ -69,9 +69,9 @@ def _some_frames(layout: Layout, axis: int | None) -> list[np.ndarray]:
 
 
 def _middle(size: int) -> slice:
-    """At most `WIDEST_LOOK` pixels, from an even one on, which keeps the pattern's phase."""
-    start = max(size - WIDEST_LOOK, 0) // 4 * 2
-    return slice(start, start + WIDEST_LOOK)
+    """At most `SAMPLE_SIDE` pixels, from an even one on, which keeps the pattern's phase."""
+    start = max(size - SAMPLE_SIDE, 0) // 4 * 2
+    return slice(start, start + SAMPLE_SIDE)
 
 
 def raw_layout(layout: Layout, mosaic: str) -> Layout:
@@ -99,7 +99,11 @@ def raw_layout(layout: Layout, mosaic: str) -> Layout:
 
 
 def in_colour(result: StackResult, given: Layout, mosaic: str) -> StackResult:
-    """With a plane for each colour. Raw frames count as RGB frames whose colours are alike."""
+    """`result` with each of its planes split into red, green and blue.
+
+    The colours lie along the axis that the `given` frames have for them. Raw frames get a last
+    axis "S".
+    """
     axis = colour_axis(given)
     layout = replace(given, stack=_as_rgb(given.stack, mosaic)) if axis is None else given
     place = len(layout.shape) - 1 if axis is None else layout.plane_axes.index(axis)

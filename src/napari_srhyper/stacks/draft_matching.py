@@ -18,7 +18,7 @@ MARGIN = 3
 #: The fit uses this many of the steepest pixels. More would cost time and add little.
 POINTS = 8000
 #: Rotation and scale are kept if they leave less than this share of the misfit of a shift.
-TURN_MISFIT = 0.9
+ROTATION_MISFIT = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,24 +40,26 @@ class Draft:
         return cls(image, ndimage.gaussian_filter(image, SMOOTHING * factor), seen)
 
 
-def match(draft: Draft, guide: Draft, expected: np.ndarray, turning: bool) -> Motion | None:
+def match(draft: Draft, guide: Draft, expected: np.ndarray, fits_rotation: bool) -> Motion | None:
     """Where the draft's pixels lie among the guide's, or None if they show different scenes.
 
-    `expected` is the shift (dy, dx) that wins where the scene repeats itself.
+    `expected` is the shift (dy, dx) that is preferred where the scene repeats itself.
     """
     shape, points = draft.image.shape, lattice(draft.image.shape)
     start = Motion.from_shifts(np.array([expected, (0, 0)]), shape)
     try:
-        found = align(Frames(np.stack([draft.image, guide.image])), np.arange(2), start, turning)
+        found = align(
+            Frames(np.stack([draft.image, guide.image])), np.arange(2), start, fits_rotation
+        )
     except InputError:  # both have structure, but not the same
         return None
     if not found.matched.all():
         return None
     in_guide = found.motion[[1]].to_frames(found.motion[[0]].to_grid(points)[0])
-    return _refined(draft, guide, Motion.from_points(points, in_guide, shape), turning)
+    return _refined(draft, guide, Motion.from_points(points, in_guide, shape), fits_rotation)
 
 
-def _refined(draft: Draft, guide: Draft, rough: Motion, turning: bool) -> Motion:
+def _refined(draft: Draft, guide: Draft, rough: Motion, fits_rotation: bool) -> Motion:
     """A fit of shift, gain and offset. Its Cauchy loss lets parts of the scene move or change."""
     slope = np.hypot(*np.gradient(draft.smooth)) * draft.seen
     steepest = np.argsort(slope, axis=None)[-min(POINTS, slope.size // 4) :]
@@ -68,6 +70,7 @@ def _refined(draft: Draft, guide: Draft, rough: Motion, turning: bool) -> Motion
         return rough
 
     def motion(values: np.ndarray) -> Motion:
+        """`values` are gain, offset, dy and dx, and perhaps the scale's and rotation's terms."""
         _, _, dy, dx, zoom, turn = np.pad(values, (0, 6 - len(values)))
         terms = np.array([[(dy, zoom, -turn), (dx, turn, zoom)]])
         return Motion(terms if len(values) > 4 else terms[:, :, :1], rough.shape)
@@ -87,7 +90,7 @@ def _refined(draft: Draft, guide: Draft, rough: Motion, turning: bool) -> Motion
     scale = float(np.median(abs(misfit(start)))) or 1.0
     shifted, *turned = (
         optimize.least_squares(misfit, start[:count], loss="cauchy", f_scale=scale)
-        for count in ((4, 6) if turning else (4,))
+        for count in ((4, 6) if fits_rotation else (4,))
     )
-    is_turned = turned and turned[0].cost < TURN_MISFIT * shifted.cost
+    is_turned = turned and turned[0].cost < ROTATION_MISFIT * shifted.cost
     return motion(turned[0].x if is_turned else shifted.x)

@@ -16,7 +16,7 @@ from napari_srhyper.stacks.lazy import FileArray, FilePlanes, in_memory
 from napari_srhyper.stacks.leaders import best_to_register
 from napari_srhyper.stacks.stack import COMPANIONS, RECORDED
 
-#: With fewer planes, a peak along z has no sides.
+#: Locating a peak along z takes a plane on each side of it.
 FEWEST_PLANES = 3
 #: The side of the square that the drift is measured in, at least and at most, in input pixels.
 SIDES = (4 * BLOCKS, 192)
@@ -40,6 +40,7 @@ def with_focus(layout: Layout, jobs: dict[Index, Settings]) -> Layout:
 
 
 def _drift(layout: Layout, index: Index, settings: Settings) -> np.ndarray:
+    """`(frame,)`: how many planes deeper than the reference frame each frame shows the scene."""
     planes, drift = _planes(layout, index, "data"), np.zeros(layout.length)
     kept = settings.kept_frames(layout.length)
     if len(kept) > 1:
@@ -74,7 +75,7 @@ def in_focus(layout: Layout, index: Index, saturation: float | None) -> dict[str
     for name in RECORDED:  # a dark and a flat stay with the sensor
         if arrays[name] is not None and len(arrays[name].shape) == 3:
             level = saturation if name == "data" else None
-            reader = partial(_between, _planes(layout, index, name), depths, name, level)
+            reader = partial(_interpolated, _planes(layout, index, name), depths, name, level)
             dtype = np.result_type(arrays[name].dtype, np.float32)
             arrays[name] = FileArray(
                 FilePlanes.of(reader, depths.shape, layout.stack.frame_shape, dtype)
@@ -82,7 +83,7 @@ def in_focus(layout: Layout, index: Index, saturation: float | None) -> dict[str
     return arrays
 
 
-def _between(
+def _interpolated(
     planes: list[Any],
     depths: np.ndarray,
     name: str,
@@ -91,6 +92,7 @@ def _between(
     rows: slice,
     columns: slice,
 ) -> Iterator[np.ndarray]:
+    """A `PlaneReader` of the array `name`, interpolated along z at each frame's depth."""
     for k in frames:
         if np.isnan(depths[k]):
             yield np.full((rows.stop - rows.start, columns.stop - columns.start), np.nan)
@@ -100,7 +102,7 @@ def _between(
         crops = np.array([in_memory(planes[z][k % len(planes[z]), rows, columns]) for z in used])
         shares = {"data": weights, "mask": abs(weights), "variance": weights**2}[name]
         crop = np.tensordot(shares[used], crops, 1)
-        # The planes' level is only a bound, and so is a mixture with it.
+        # A saturated value only bounds the scene from below, and so does any mixture with it.
         yield crop if saturation is None else np.where(crops.max(0) >= saturation, saturation, crop)
 
 

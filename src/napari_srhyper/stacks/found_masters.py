@@ -11,7 +11,7 @@ from napari_srhyper.stacks.result import StackResult
 
 
 def found_masters(result: StackResult) -> list[SensorPattern]:
-    """For each channel, what stands in for both the given masters and the pattern.
+    """For each channel, one dark and flat that correct as the given ones and the pattern did.
 
     Focal planes, positions and windows share the sensor, so their patterns are averaged.
     """
@@ -66,7 +66,7 @@ def _given(layout: Layout, index: Index) -> SensorPattern:
 
 
 def _mean(patterns: Iterable[SensorPattern | None]) -> SensorPattern | None:
-    """Of those that were found, one at a time. A pixel holds data if it does in most of them."""
+    """The mean of the patterns that are not None. A pixel holds data if it does in most."""
     count, sums = 0, np.zeros((3, 1, 1))
     for pattern in filter(None, patterns):
         terms = np.isfinite(pattern.dark), np.nan_to_num(pattern.dark), pattern.flat

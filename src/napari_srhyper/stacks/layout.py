@@ -58,7 +58,7 @@ class Layout:
 
     @property
     def plane_axes(self) -> list[int]:
-        """Those that an `Index` runs along."""
+        """The stack's axes that an `Index` runs along."""
         return [i for i in self.output_axes if self.stack.axes[i] not in "YX"]
 
     @property
@@ -78,12 +78,15 @@ class Layout:
 
     @property
     def depth_place(self) -> int | None:
-        """Where an `Index` counts focal planes, if it does."""
+        """Which entry of an `Index` counts focal planes, if one does."""
         axis = self.stack.axes.find("Z")
         return None if axis in (-1, self.frame_axis) else self.plane_axes.index(axis)
 
     def depths(self, index: Index) -> np.ndarray | None:
-        """Where each frame's z-stack shows a plane, if the focus drifts. NaN if it does not."""
+        """`(frame,)`: the depth, in planes, at which each frame's z-stack shows the plane `index`.
+
+        It is NaN for a frame that has drifted past that plane. None if the focus does not drift.
+        """
         drift, place = self.focus.get(self.motion_group(index)), self.depth_place
         if drift is None or place is None:
             return None
@@ -92,6 +95,7 @@ class Layout:
         return np.where(abs(depths - inside) > OVERHANG, np.nan, inside)
 
     def frames(self, index: Index) -> range:
+        """The frames of a 2D result, counted through the whole stack."""
         start = self._along(index).get(self.frame_axis, 0) * self.step
         return range(start, start + self.length)
 

@@ -21,7 +21,8 @@ def leaders_of(layout: Layout) -> dict[Index, Index]:
     for index in np.ndindex(layout.shape):
         groups[layout.motion_group(index)].append(index)
     leaders = {
-        key: best_to_register(layout, _fullest(layout, group)) for key, group in groups.items()
+        key: best_to_register(layout, _least_drifted(layout, group))
+        for key, group in groups.items()
     }
     if layout.is_steady:  # only images of one channel and plane can be registered to each other
         votes: dict[Index, Counter[Index]] = defaultdict(Counter)
@@ -33,7 +34,7 @@ def leaders_of(layout: Layout) -> dict[Index, Index]:
     return {index: leaders[key] for key, group in groups.items() for index in group}
 
 
-def _fullest(layout: Layout, group: list[Index]) -> list[Index]:
+def _least_drifted(layout: Layout, group: list[Index]) -> list[Index]:
     """The planes that the fewest frames have drifted past. A leader cannot place those frames."""
     lost = [0 if d is None else np.isnan(d).sum() for d in map(layout.depths, group)]
     return [index for index, count in zip(group, lost, strict=True) if count == min(lost)]

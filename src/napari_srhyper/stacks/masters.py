@@ -33,7 +33,7 @@ class _Series:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one exposure."""
+        """The shape of one exposure."""
         return self.source.shape[self.depth :]
 
     @property
@@ -59,7 +59,7 @@ class _Series:
         values = in_memory(self.source.data[*leading, *rows])
         return values.reshape(-1, *values.shape[self.depth :])
 
-    def fitted(self, dark: np.ndarray | None) -> np.ndarray:
+    def broadcast(self, dark: np.ndarray | None) -> np.ndarray:
         """`dark`, or zero, in the shape of one exposure."""
         if dark is not None and dark.ndim == 2 and self.source.axes.endswith("S"):
             dark = dark[..., None]
@@ -85,9 +85,9 @@ def with_flat(stack: Stack, flats: Stack | None, darks: Stack | None = None) -> 
         raise InputError("A dark for the flats was given, but no flat. Give both, or neither.")
     series = _by_detector(flats, stack, "flat")
     notes = _count_note(series[0], "flats")
-    offsets = [part.fitted(None) for part in series]
+    offsets = [part.broadcast(None) for part in series]
     if darks is not None:
-        offsets = list(map(_Series.fitted, series, _master_darks(darks, stack)[1]))
+        offsets = list(map(_Series.broadcast, series, _master_darks(darks, stack)[1]))
         notes += _time_note(darks, flats, "flats' darks", "flats")
     elif notes:
         notes += ("No dark or bias was subtracted from the flats.",)
@@ -104,7 +104,7 @@ def _master_darks(darks: Stack, frames: Stack) -> tuple[list[_Series], list[np.n
             "Give only those of one exposure time."
         )
     series = _by_detector(darks, frames, "dark")
-    return series, [_combined(part, part.fitted(None)) for part in series]
+    return series, [_combined(part, part.broadcast(None)) for part in series]
 
 
 def _by_detector(source: Stack, frames: Stack, kind: str) -> list[_Series]:

@@ -9,12 +9,13 @@ from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.result import StackResult
 
 #: How many planes a note names.
-NAMED = 3
+MOST_LISTED = 3
 #: In input pixels: two sound fits of the same frames never place them further apart than this.
 REFIT_AGREES = 0.5
 
 
 def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index]) -> tuple[str, ...]:
+    """`leaders` gave their motion to other planes, and `unmatched` could not be steadied."""
     layout, notes = result.layout, list(result.run_notes)
     if layout.stack.axes[layout.frame_axis] == "Q" and layout.frame_count == 3:
         notes.append("The three images were taken as frames. Check that they are not colours.")
@@ -32,7 +33,8 @@ def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index])
     if unmatched:
         names = _listed(layout, unmatched)
         notes.append(f"The movie may jump where an image matches no earlier one: {names}.")
-    if layout.is_steady and (unsure := [i for i, p in result.planes.items() if _left_draft(p)]):
+    planes = result.planes.items()
+    if layout.is_steady and (unsure := [i for i, p in planes if _disagrees_with_draft(p)]):
         notes.append(
             "Two fits of the same frames disagree on their positions, so do not trust these "
             f"images: {_listed(layout, unsure)}. Try a longer window."
@@ -49,7 +51,7 @@ def run_notes(result: StackResult, leaders: list[Index], unmatched: list[Index])
     return tuple(notes)
 
 
-def _left_draft(plane: Result) -> bool:
+def _disagrees_with_draft(plane: Result) -> bool:
     """Whether a window's frames ended far from where its draft, which they started from, lay."""
     if not isinstance(draft := plane.settings.shifts, Motion):
         return False
@@ -68,5 +70,5 @@ def _drifted(result: StackResult) -> list[Index]:
 
 
 def _listed(layout: Layout, indices: list[Index]) -> str:
-    more = f" and {len(indices) - NAMED} more" if len(indices) > NAMED else ""
-    return "; ".join(map(layout.describe, indices[:NAMED])) + more
+    more = f" and {len(indices) - MOST_LISTED} more" if len(indices) > MOST_LISTED else ""
+    return "; ".join(map(layout.describe, indices[:MOST_LISTED])) + more

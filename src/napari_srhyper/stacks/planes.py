@@ -26,6 +26,8 @@ TASK_VALUES = 2**24
 def run_planes(
     layout: Layout, jobs: dict[Index, Settings], allocate: Allocate | None
 ) -> Steps[dict[Index, Result]]:
+    """Reconstruct each plane of `jobs` with its own settings."""
+
     def plan(index: Index) -> Callable[..., Steps[Result]]:
         arrays = in_focus(layout, index, jobs[index].saturation)
         frames, arrays["is_movie"] = arrays.pop("data"), layout.window is not None

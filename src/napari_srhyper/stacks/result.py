@@ -63,7 +63,7 @@ class StackResult:
 
     @property
     def fits(self) -> dict[Index, str]:
-        """The planes that have a fit of their own, and their names. Red stands for its colours."""
+        """The planes that were solved separately, and their names. Of RGB, only red is listed."""
         if self.joint is None:
             return {index: self.layout.describe(index) for index in self.planes}
         firsts = {joint: index for index, joint in reversed(self.joint_indices.items())}

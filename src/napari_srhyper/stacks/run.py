@@ -55,8 +55,8 @@ def stack_steps(
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     if allocate is None:
         require_room(layout, settings)
-    looking = partial(find_mosaic, layout, settings)
-    mosaic, notes = yield from run_task(looking, "Looking at the frames", 0)
+    finding = partial(find_mosaic, layout, settings)
+    mosaic, notes = yield from run_task(finding, "Looking at the frames", 0)
     frames = layout if mosaic == NO_MOSAIC else raw_layout(layout, mosaic)
     result = yield from _layout_steps(frames, replace(settings, mosaic=mosaic), allocate)
     result = replace(result, settings=settings, run_notes=(*notes, *result.run_notes))
@@ -66,7 +66,7 @@ def stack_steps(
 def _layout_steps(
     layout: Layout, settings: Settings, allocate: Allocate | None
 ) -> Steps[StackResult]:
-    """With one result for each plane, which for raw frames holds its colours."""
+    """The run of grey or raw frames. It has one result for each plane, with any colours inside."""
     stack = layout.stack
     start, sky_start = settings, None
     if stack.has_wcs or stack.grid is not None:
@@ -77,36 +77,50 @@ def _layout_steps(
         layout, start = sky_start.layout, sky_start.settings
 
     indices = list(np.ndindex(layout.shape))
-    own = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
-    own = {i: for_channel(own[i], stack, layout.channel(i)) for i in indices}
+    jobs = {i: for_window(start, layout.frames(i), layout.frame_count) for i in indices}
+    jobs = {i: for_channel(jobs[i], stack, layout.channel(i)) for i in indices}
     measured: dict[Index, Result] = {}
     if stack.grid is not None and settings.psf == "stars":
         measuring = _with_star_psfs(replace(layout, stack=stack), settings, allocate)
         measured = yield from within(measuring, (0, 0), "Measuring the PSF. ")
-        own = {i: replace(own[i], psf=measured[i].psf) for i in indices}
+        jobs = {i: replace(jobs[i], psf=measured[i].psf) for i in indices}
     if sky_start is not None:
-        own = {i: sky_start.in_cells(own[i]) for i in indices}
-    layout = yield from run_task(partial(with_focus, layout, own), "Comparing the planes", 0)
-    leader_of = {index: index for index in indices}
-    if finds_motion(start):
-        leader_of = yield from run_task(partial(leaders_of, layout), "Comparing the planes", 0)
-    leading = {index: own[index] for index in indices if leader_of[index] == index}
-    drafts = len(leading) if layout.is_steady and finds_motion(start) else 0
-    begin, share = (count / (drafts + len(indices)) for count in (drafts, drafts + len(leading)))
-    unmatched: list[Index] = []
-    if drafts:
-        steadying = within(steadied(layout, leading), (0, begin), "Steadying the movie. ")
-        leading, unmatched = yield from steadying
-    planes = yield from within(run_planes(layout, leading, allocate), (begin, share))
-    rest = {i: following(own[i], planes[leader_of[i]]) for i in indices if i not in leading}
-    planes |= yield from within(run_planes(layout, rest, allocate), (share, 1))
+        jobs = {i: sky_start.in_cells(jobs[i]) for i in indices}
+    layout = yield from run_task(partial(with_focus, layout, jobs), "Comparing the planes", 0)
+    planes, leaders, unmatched = yield from _leaders_first(layout, jobs, allocate)
 
     for index, plane in measured.items():  # its first note gives the PSF
         planes[index] = replace(planes[index], notes=(plane.notes[0], *planes[index].notes))
     result = StackResult(settings, layout, {index: planes[index] for index in indices})
     if sky_start is not None:
         result = sky.on_sky(result, sky_start, stack)
-    return replace(result, run_notes=run_notes(result, list(leading) if rest else [], unmatched))
+    return replace(result, run_notes=run_notes(result, leaders, unmatched))
+
+
+def _leaders_first(
+    layout: Layout, jobs: dict[Index, Settings], allocate: Allocate | None
+) -> Steps[tuple[dict[Index, Result], list[Index], list[Index]]]:
+    """Solve the planes on which the motion is found, and then those that take theirs.
+
+    It gives the results, the leaders if any plane follows one, and the windows that could not be
+    steadied.
+    """
+    is_estimated = any(map(finds_motion, jobs.values()))
+    leader_of = {index: index for index in jobs}
+    if is_estimated:
+        leader_of = yield from run_task(partial(leaders_of, layout), "Comparing the planes", 0)
+    leading = {index: jobs[index] for index in jobs if leader_of[index] == index}
+    # Progress counts a draft, a leader and a follower alike.
+    drafts = len(leading) if layout.is_steady and is_estimated else 0
+    drafted, led = (count / (drafts + len(jobs)) for count in (drafts, drafts + len(leading)))
+    unmatched: list[Index] = []
+    if drafts:
+        steadying = within(steadied(layout, leading), (0, drafted), "Steadying the movie. ")
+        leading, unmatched = yield from steadying
+    planes = yield from within(run_planes(layout, leading, allocate), (drafted, led))
+    rest = {i: following(jobs[i], planes[leader_of[i]]) for i in jobs if i not in leading}
+    planes |= yield from within(run_planes(layout, rest, allocate), (led, 1))
+    return planes, list(leading) if rest else [], unmatched
 
 
 def _with_star_psfs(

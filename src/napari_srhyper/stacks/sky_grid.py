@@ -85,19 +85,20 @@ def in_cells(settings: Settings, linear: np.ndarray) -> Settings:
     turn, _ = linalg.polar(linear)
     size = float(np.sqrt(abs(linalg.det(linear))))
 
-    def carried(psf: Any) -> Any:
+    def on_cells(psf: Any) -> Any:
         if isinstance(psf, list | tuple):
-            each = {one: carried(one) for one in set(psf)}  # equal PSFs must stay equal
+            each = {one: on_cells(one) for one in set(psf)}  # equal PSFs must stay equal
             return [each[one] for one in psf]
-        return _carried(psf, turn, size) if isinstance(psf, PSF) else psf
+        return _scaled_and_turned(psf, turn, size) if isinstance(psf, PSF) else psf
 
-    # A pixel that is larger than a cell is only undone in part, which leaves the image sound.
+    # The fill factor cannot exceed 1, so the blur of a pixel larger than a cell is partly left in.
     fill_factor = min(settings.fill_factor * size**2, 1.0)
-    psfs = {"psf": carried(settings.psf), "output_psf": carried(settings.output_psf)}
+    psfs = {"psf": on_cells(settings.psf), "output_psf": on_cells(settings.output_psf)}
     return replace(settings, fill_factor=fill_factor, **psfs)
 
 
-def _carried(psf: Any, turn: np.ndarray, size: float) -> Any:
+def _scaled_and_turned(psf: Any, turn: np.ndarray, size: float) -> Any:
+    """A PSF rotated by the 2 x 2 `turn`, and `size` times as wide."""
     if not isinstance(psf, SampledPSF):  # the formulas are round, and their first field is a width
         width = fields(psf)[0].name
         return replace(psf, **{width: getattr(psf, width) * size})

@@ -18,7 +18,7 @@ from napari_srhyper.stacks.planes import run_planes
 #: this, the scene has changed too much since the key image for that to be trusted.
 AGREEMENT = 0.1
 #: A key image serves until the scene has drifted by this share of the field.
-FARTHEST = 0.25
+KEY_DRIFT = 0.25
 #: Windows whose drafts are in memory together.
 DRAFTS_AT_ONCE = 16
 
@@ -26,7 +26,7 @@ DRAFTS_AT_ONCE = 16
 def steadied(
     layout: Layout, jobs: dict[Index, Settings]
 ) -> Steps[tuple[dict[Index, Settings], list[Index]]]:
-    """`jobs`, each starting on its movie's grid, and those that no match put there."""
+    """`jobs` with starting shifts on their movie's grid, and the windows that matched no other."""
     indices, placed, unmatched = sorted(jobs, key=layout.grid_group), {}, []
     for first in range(0, len(indices), DRAFTS_AT_ONCE):
         part = {
@@ -38,8 +38,8 @@ def steadied(
         for index in part:
             settings = jobs[index]
             if layout.frames(index).start == 0:
-                turning = settings.rotation and settings.method != "published"
-                steadier = Steadier(turning, drifts=not follows_drift(settings))
+                fits_rotation = settings.rotation and settings.method != "published"
+                steadier = Steadier(fits_rotation, drifts=not follows_drift(settings))
             place = partial(steadier.place, drafts[index])
             motion, is_matched = yield from run_task(place, layout.describe(index), span[1])
             placed[index] = replace(_with_area(settings, layout), shifts=motion, refine=True)
@@ -55,7 +55,7 @@ def _with_area(settings: Settings, layout: Layout) -> Settings:
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _PlacedDraft:
     """A draft, and where its pixels lie among the movie's."""
 
     draft: Draft
@@ -69,17 +69,17 @@ class Steadier:
     changes is followed from one image to the next, and the key image is then renewed.
     """
 
-    def __init__(self, turning: bool, drifts: bool) -> None:
+    def __init__(self, fits_rotation: bool, drifts: bool) -> None:
         """`drifts` is False if the drafts already lie on one grid, but for small errors."""
-        self._turning, self._drifts = turning, drifts
-        self._guides: tuple[_Placed, _Placed] | None = None
+        self._fits_rotation, self._drifts = fits_rotation, drifts
+        self._guides: tuple[_PlacedDraft, _PlacedDraft] | None = None
 
     def place(self, draft: Result) -> tuple[Motion, bool]:
         """The motion of a window's frames on the movie's grid, and whether a match gave it."""
         image = Draft.of(draft)
         still = Motion.from_shifts(np.zeros((1, 2)), draft.image.shape)
         if self._guides is None:
-            self._guides = (_Placed(image, still),) * 2
+            self._guides = (_PlacedDraft(image, still),) * 2
             return draft.motion, True
         key, previous = self._guides
         expected = previous.place if self._drifts else still
@@ -88,22 +88,22 @@ class Steadier:
         apart = _distance(by_key, by_previous) / draft.settings.factor
         holds = by_key is not None and apart < AGREEMENT
         found = by_key if holds else by_previous
-        placed = _Placed(image, expected if found is None else found)
+        placed = _PlacedDraft(image, expected if found is None else found)
         drift = abs(placed.place.shifts - key.place.shifts) / still.shape
-        is_renewed = found is not None and (not holds or drift.max() > FARTHEST)
+        is_renewed = found is not None and (not holds or drift.max() > KEY_DRIFT)
         self._guides = (placed if is_renewed else key), placed
         return _moved(draft, placed.place), found is not None
 
-    def _registered(self, image: Draft, guide: _Placed, expected: Motion) -> Motion | None:
+    def _registered(self, image: Draft, guide: _PlacedDraft, expected: Motion) -> Motion | None:
         offset = expected.shifts[0] - guide.place.shifts[0]
-        if (found := match(image, guide.draft, offset, self._turning)) is None:
+        if (found := match(image, guide.draft, offset, self._fits_rotation)) is None:
             return None
         points = lattice(found.shape)
         return Motion.from_points(points, guide.place.to_grid(found.to_grid(points)), found.shape)
 
 
 def _distance(one: Motion | None, other: Motion | None) -> float:
-    """The most that two placings differ by, at the corners. Zero unless there are both."""
+    """The largest difference of two motions at the corners, in pixels. Zero if one is None."""
     if one is None or other is None:
         return 0.0
     corners = lattice(one.shape, 2)
