@@ -90,6 +90,13 @@ def test_psfs_by_name(text, psf):
     assert (type(used), vars(used)) == (type(psf), pytest.approx(vars(psf)))
 
 
+def test_what_no_file_holds_is_not_computed():
+    sr.save_settings("widget.json", sr.Settings(residuals=True, draws=100))
+    assert srhyper("in.tif --settings widget.json --save-settings used.json -o a.fits") == 0
+    used = sr.load_settings("used.json").settings
+    assert (used.residuals, used.draws) == (False, 0)
+
+
 def test_the_saved_table_gives_the_shifts_of_a_second_run():
     assert srhyper("in.tif --table frames.csv -o a.fits") == 0
     assert srhyper("in.tif --shifts frames.csv -o b.fits") == 0
@@ -186,6 +193,8 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
         ("in.tif -o a.fits --psf gaussian:-1", "above zero"),
         ("in.tif -o a.fits --psf-pixel-size 0.5", "need a file"),
         ("in.tif -o a.fits --frame-axis Z", "Choose the frame axis"),
+        ("in.tif -o a.fits --frame-axis 1.5", "neither an index nor a letter"),
+        ("in.tif -o a.fits --psf telescope:800,2.4", "no pixel size in arcsec. Add it"),
         ("in.tif", "--output"),
     ],
 )

@@ -46,7 +46,10 @@ class Parser(argparse.ArgumentParser):
 
 
 def index_or_letter(text: str) -> int | str:
-    return text if text.isalpha() else int(text)
+    try:
+        return text if text.isalpha() else int(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither an index nor a letter") from error
 
 
 def frames(text: str) -> tuple[int, ...]:

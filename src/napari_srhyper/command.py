@@ -22,7 +22,7 @@ from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_s
 from napari_srhyper.io.shift_file import load_shifts
 from napari_srhyper.io.stage_plan import plan_acquisition
 from napari_srhyper.io.tables import save_table
-from napari_srhyper.io.write import check_output, write
+from napari_srhyper.io.write import check_output, without_unwritten, write
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, T
 from napari_srhyper.stacks.found_masters import require_shared_masters
@@ -157,9 +157,9 @@ def _choices(options: Options) -> SavedSettings:
     ):
         raise InputError("--psf-pixel-size and --psf-includes-pixel need a file after --psf.")
     names = {field.name for field in fields(Settings)} - set(STACK_DEPENDENT)
-    # No file holds the residuals, and they are as large as the input.
+    given = {name: options[name] for name in names & set(options)}
     return SavedSettings(
-        replace(saved.settings, residuals=False, **{k: options[k] for k in names & set(options)}),
+        without_unwritten(replace(saved.settings, **given)),
         options.get("frame_axis", saved.frame_axis),
         _window(options, saved.window),
     )

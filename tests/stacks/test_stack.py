@@ -14,6 +14,7 @@ from napari_srhyper.io import scratch
 from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks import planes
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.leaders import leaders_of
 from napari_srhyper.stacks.room import output_bytes
 
 
@@ -88,6 +89,20 @@ def test_channels_share_the_motion_of_the_clearest_and_one_grid(factor):
         slope = np.gradient(strong / 3, axis=axis)
         assert abs(((weak - strong / 3) * slope).sum() / (slope**2).sum()) < 0.05 * factor
     assert result.table["channel"] == [name for name in "abc" for _ in range(6)]
+
+
+def test_masked_values_do_not_choose_the_channel_that_gives_the_motion():
+    noise = np.random.default_rng(0).normal(100, 5, burst().shape)
+    data = np.ma.stack([noise, burst(noise=30)], axis=1)
+    data[:, 0, 10:25, 10:25] = 1e6
+    data[:, 0, 10:25, 10:25] = np.ma.masked
+    assert set(leaders_of(Layout(sr.Stack(data, "TCYX"), 0)).values()) == {(1,)}
+
+
+@pytest.mark.parametrize("frames", [np.zeros((4, 8, 9)), "cells.tif"])
+def test_what_is_not_a_stack_is_refused_with_the_way_to_make_one(frames):
+    with pytest.raises(sr.InputError, match=r"read\(path\) for files, or Stack"):
+        sr.reconstruct_stack(frames)
 
 
 def test_rgb_stays_last_and_each_colour_gets_its_mask():

@@ -20,7 +20,7 @@ from napari_srhyper.io.read import Reading, is_result
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, settings_text
 from napari_srhyper.io.sources import Paths, as_list
-from napari_srhyper.io.write import check_output, write
+from napari_srhyper.io.write import check_output, without_unwritten, write
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, finish, run_task, run_tasks, within
 from napari_srhyper.stacks.layout import Index, Layout
@@ -158,8 +158,7 @@ class Batch:
             raise item.frames
         record = Record(self.folder / self._row(item, WAITING).output)
         settings, frame_axis, window = self.complete(self.choices, item.frames)
-        # No file holds the residuals or the draws.
-        settings = replace(settings, residuals=False, draws=0)
+        settings = without_unwritten(settings)
         fingerprint = records.fingerprint_of(
             (settings_text(settings, frame_axis, window), self.reading.choices, self.flux),
             (*item.files, *self.reading.files),
@@ -172,8 +171,9 @@ class Batch:
         check_output(record.output, layout, flux=self.flux)
         size = output_bytes(layout, settings)
         with scratch(self.folder, size) as allocate:
-            options: dict[str, Any] = {"frame_axis": frame_axis, "window": window}
-            result = yield from stack_steps(stack, settings, allocate=allocate, **options)
+            result = yield from stack_steps(
+                stack, settings, frame_axis=frame_axis, window=window, allocate=allocate
+            )
             row = self._row(
                 item,
                 DONE,

@@ -9,7 +9,7 @@ from napari_srhyper.io.units import convert
 from napari_srhyper.model.psf import PSF, AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
 from napari_srhyper.pipeline.settings import MEASURED_PSFS
 from napari_srhyper.stacks.optics import MicroscopePSF
-from napari_srhyper.stacks.stack import NO_UNIT, Stack
+from napari_srhyper.stacks.stack import Stack
 
 FORMULAS: dict[str, Callable[..., PSF]] = {
     "gaussian": GaussianPSF,
@@ -55,7 +55,10 @@ def _from_optics(
     kind: str, stack: Stack, wavelength: float, aperture: float, pixel: float | None = None
 ) -> PSF:
     make, aperture_name, unit = OPTICS[kind]
-    if pixel is None and stack.unit == NO_UNIT:
-        raise InputError(f"The frames state no pixel size. Add it to the PSF, in {unit}.")
-    pixel = convert(stack.pixel_size[1], stack.unit, unit) if pixel is None else pixel
+    if pixel is None:
+        try:
+            pixel = convert(stack.pixel_size[1], stack.unit, unit)
+        except InputError as error:
+            message = f"The frames state no pixel size in {unit}. Add it to the PSF."
+            raise InputError(message) from error
     return make(wavelength_nm=wavelength, **{aperture_name: aperture, f"pixel_size_{unit}": pixel})

@@ -1,10 +1,13 @@
 """A result as FITS, OME-TIFF or OME-Zarr."""
 
+from dataclasses import replace
+
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.atomic import replacing, require_writable
 from napari_srhyper.io.files import WRITE_SUFFIXES, PathLike, format_of
 from napari_srhyper.io.ome_axes import OmeAxes
 from napari_srhyper.pipeline.result import Result
+from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.result import StackResult
 
@@ -33,6 +36,11 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
             from napari_srhyper.io.tiff_writer import write_tiff
 
             write_tiff(temporary, result, flux)
+
+
+def without_unwritten(settings: Settings) -> Settings:
+    """The settings for a run that is only written to a file, which holds no residuals or draws."""
+    return replace(settings, residuals=False, draws=0)
 
 
 def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.stacks.layout import Index, Layout
+from napari_srhyper.stacks.lazy import in_memory
 
 #: Planes are compared in a central square of at most this many pixels a side, in this many frames.
 SAMPLE_SIDE = 1024
@@ -60,7 +61,7 @@ def best_to_register(layout: Layout, group: Sequence[Index]) -> Index:
 
 def _gradient_to_noise(frame: Any) -> float:
     """The mean squared gradient of a smoothed `(y, x)` frame, over a measure of its noise power."""
-    image = np.array(frame, float)
+    image = in_memory(frame).astype(float)
     good = np.isfinite(image)
     if not good.any() or min(image.shape) < 2:
         return 0.0

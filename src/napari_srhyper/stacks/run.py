@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_srhyper.errors import InputError
 from napari_srhyper.model.bayer import NO_MOSAIC
 from napari_srhyper.pipeline.assembly import Allocate
 from napari_srhyper.pipeline.result import Result
@@ -52,6 +53,11 @@ def stack_steps(
     `window`, a number of frames or a `Window`, makes a movie. When `settings.shifts` is None,
     the exposures' WCS gives the starting positions. `allocate` is as in `steps`.
     """
+    if not isinstance(stack, Stack):
+        raise InputError(
+            f"The frames must be a Stack, not {type(stack).__name__}. Use read(path) for files, or "
+            "Stack(array, axes) for an array."
+        )
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     if allocate is None:
         require_room(layout, settings)
