@@ -176,7 +176,7 @@ def test_a_grid_needs_a_wcs_on_both_sides(tmp_path):
 
 @pytest.mark.parametrize("grid", ["north", camera(0, arcsec=0.6)])
 def test_stars_give_the_same_psf_on_any_grid(grid):
-    stack = replace(exposures(degrees=45), grid=grid)
+    stack = replace(exposures(dithers=SHIFTS[:4], degrees=45), grid=grid)
     result = sr.reconstruct_stack(stack, method="sar", psf="stars")
     (stated,) = re.findall(r"FWHM ([0-9.]+) input pixels", " ".join(result.notes))
     assert float(stated) == pytest.approx(FWHM, abs=0.05)
