@@ -9,19 +9,20 @@ from typing import Any
 from tqdm import tqdm
 
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.atomic import require_writable
 from napari_srhyper.io.batch import Batch
 from napari_srhyper.io.batch_records import FAILED, SUMMARY
-from napari_srhyper.io.files import format_of, require_writable
+from napari_srhyper.io.files import format_of
+from napari_srhyper.io.input_guard import is_input
 from napari_srhyper.io.pattern_files import pattern_paths, save_pattern
 from napari_srhyper.io.psf_text import parse_psf
 from napari_srhyper.io.read import Reading
-from napari_srhyper.io.read_files import is_read
 from napari_srhyper.io.scratch import scratch
 from napari_srhyper.io.settings_file import SavedSettings, load_settings, save_settings
 from napari_srhyper.io.shift_file import load_shifts
 from napari_srhyper.io.stage_plan import plan_acquisition
 from napari_srhyper.io.tables import save_table
-from napari_srhyper.io.write import check_output, write
+from napari_srhyper.io.write import check_output, without_unwritten, write
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.pipeline.tasks import Steps, T
 from napari_srhyper.stacks.found_masters import require_shared_masters
@@ -57,7 +58,7 @@ def plan(options: Options) -> None:
         raise InputError(f"{output} exists. Choose another name.")
     lines = [made.summary()]
     if made.factor > 1:
-        lines += ["", _aligned(made.table)]
+        lines += ["", _in_columns(made.table)]
         if output:
             made.save(output)
             lines.append(f"Wrote {output}")
@@ -76,7 +77,7 @@ def _run_batch(options: Options) -> None:
         options.get("format"),
         "flux" in options,
         "overwrite" in options,
-        partial(_completed, options),
+        partial(_with_stack_dependent, options),
     )
     rows = _with_progress_bar(batch.steps(options["inputs"]))
     for row in rows:
@@ -90,7 +91,7 @@ def _run_one(options: Options) -> None:
     output, flux = options["output"], "flux" in options
     _protect_files(options)
     stack = _reading(options).read(options["inputs"], options.get("position"))
-    settings, frame_axis, window = _completed(options, _choices(options), stack)
+    settings, frame_axis, window = _with_stack_dependent(options, _choices(options), stack)
     layout = Layout(stack, stack.find_frame_axis(frame_axis), window)
     check_output(output, layout, flux=flux)
     if "save_pattern" in options:
@@ -103,15 +104,17 @@ def _run_one(options: Options) -> None:
         _protect_files(options)  # a file may have appeared during the run
         write(output, result, flux=flux)
         # The pattern may be among the scratch arrays.
-        said = [_save_pattern(options["save_pattern"], result)] if "save_pattern" in options else []
+        saved = (
+            [_save_pattern(options["save_pattern"], result)] if "save_pattern" in options else []
+        )
     if "table" in options:
         save_table(options["table"], result)
     if "save_settings" in options:
         save_settings(options["save_settings"], settings, frame_axis, window)
-    print(_aligned(result.table), "", *map(result.summary, result.fits), sep="\n")
+    print(_in_columns(result.table), "", *map(result.summary, result.fits), sep="\n")
     for note in result.notes:
         print("Warning:" if note in result.warnings else "Note:", note)
-    print(f"Wrote {output}", *said, sep="\n")
+    print(f"Wrote {output}", *saved, sep="\n")
 
 
 def _save_pattern(path: Path, result: StackResult) -> str:
@@ -124,13 +127,14 @@ def _save_pattern(path: Path, result: StackResult) -> str:
 
 
 def _protect_files(options: Options) -> None:
+    """Refuse an output that is an input, that exists without --overwrite, or cannot be written."""
     outputs = list(filter(None, map(options.get, ("output", "table", "save_settings"))))
     outputs += pattern_paths(options["save_pattern"]) if "save_pattern" in options else ()
     extras = map(options.get, ("mask", "dark", "flat", "flat_dark", "grid", "psf", "output_psf"))
     sources = [*options["inputs"], *filter(None, extras)]
     for number, path in enumerate(outputs):
         is_repeated = path.resolve() in map(Path.resolve, outputs[:number])
-        if is_repeated or (path.exists() and is_read(path, sources)):
+        if is_repeated or (path.exists() and is_input(path, sources)):
             raise InputError(f"{path} is also an input or another output. Choose another name.")
         if path.exists() and "overwrite" not in options:
             raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
@@ -144,7 +148,7 @@ def _reading(options: Options) -> Reading:
 
 
 def _choices(options: Options) -> SavedSettings:
-    """All that can be settled without the frames."""
+    """The saved settings under the options, less those that need the frames."""
     saved = (
         load_settings(options["settings"]) if "settings" in options else SavedSettings(Settings())
     )
@@ -153,9 +157,9 @@ def _choices(options: Options) -> SavedSettings:
     ):
         raise InputError("--psf-pixel-size and --psf-includes-pixel need a file after --psf.")
     names = {field.name for field in fields(Settings)} - set(STACK_DEPENDENT)
-    # No file holds the residuals, and they are as large as the input.
+    given = {name: options[name] for name in names & set(options)}
     return SavedSettings(
-        replace(saved.settings, residuals=False, **{k: options[k] for k in names & set(options)}),
+        without_unwritten(replace(saved.settings, **given)),
         options.get("frame_axis", saved.frame_axis),
         _window(options, saved.window),
     )
@@ -168,7 +172,7 @@ def _window(options: Options, saved: int | Window | None) -> int | Window | None
     )
 
 
-def _completed(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
+def _with_stack_dependent(options: Options, choices: SavedSettings, stack: Stack) -> SavedSettings:
     given = {name: options[name] for name in STACK_DEPENDENT if name in options}
     if "psf" in given:
         size, includes_pixel = options.get("psf_pixel_size"), "psf_includes_pixel" in options
@@ -195,7 +199,7 @@ def _with_progress_bar(steps: Steps[T]) -> T:
             bar.set_description_str(step.message)
 
 
-def _aligned(table: dict[str, list[Any]]) -> str:
+def _in_columns(table: dict[str, list[Any]]) -> str:
     def cell(name: str, value: Any) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"

@@ -14,6 +14,8 @@ from napari_srhyper.io import scratch
 from napari_srhyper.pipeline.tasks import finish
 from napari_srhyper.stacks import planes
 from napari_srhyper.stacks.layout import Layout
+from napari_srhyper.stacks.leaders import leaders_of
+from napari_srhyper.stacks.room import output_bytes
 
 
 def blank(axes, *leading):
@@ -89,6 +91,20 @@ def test_channels_share_the_motion_of_the_clearest_and_one_grid(factor):
     assert result.table["channel"] == [name for name in "abc" for _ in range(6)]
 
 
+def test_masked_values_do_not_choose_the_channel_that_gives_the_motion():
+    noise = np.random.default_rng(0).normal(100, 5, burst().shape)
+    data = np.ma.stack([noise, burst(noise=30)], axis=1)
+    data[:, 0, 10:25, 10:25] = 1e6
+    data[:, 0, 10:25, 10:25] = np.ma.masked
+    assert set(leaders_of(Layout(sr.Stack(data, "TCYX"), 0)).values()) == {(1,)}
+
+
+@pytest.mark.parametrize("frames", [np.zeros((4, 8, 9)), "cells.tif"])
+def test_what_is_not_a_stack_is_refused_with_the_way_to_make_one(frames):
+    with pytest.raises(sr.InputError, match=r"read\(path\) for files, or Stack"):
+        sr.reconstruct_stack(frames)
+
+
 def test_rgb_stays_last_and_each_colour_gets_its_mask():
     data = np.stack([burst() * gain for gain in (1, 2, 3)], axis=-1)
     mask = np.zeros((1, 40, 48, 3), bool)
@@ -141,6 +157,13 @@ def test_windows_that_do_not_fit_are_refused(options, message):
         sr.reconstruct_stack(sr.Stack(burst()), method="sar", **options)
 
 
+def test_one_image_of_a_steady_movie_can_be_saved(tmp_path):
+    plane = sr.reconstruct_stack(sr.Stack(burst()), window=3, method="sar").planes[1,]
+    sr.write(tmp_path / "a.fits", plane)
+    expected = np.where(plane.coverage, plane.image, np.nan)
+    np.testing.assert_allclose(sr.read(tmp_path / "a.fits").data, expected, rtol=1e-6)
+
+
 def test_windows_that_cover_different_areas_land_on_one_union():
     shifts = np.concatenate([SHIFTS, SHIFTS + np.array([-6, 4])])
     stack = sr.Stack(burst(shifts, (40, 48)))
@@ -174,6 +197,15 @@ def test_a_movie_too_large_for_memory_is_refused_before_anything_is_read():
         sr.reconstruct_stack(stack, window=4)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_memory_estimate_is_the_size_of_the_result(dtype):
+    stack = sr.Stack(np.stack([burst(), burst(seed=1)], 1).astype(dtype), "TCYX")
+    result = sr.reconstruct_stack(stack, 3, method="sar", shifts=SHIFTS, draws=2, residuals=True)
+    values = [value for plane in result.planes.values() for value in vars(plane).values()]
+    held = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
+    assert output_bytes(result.layout, result.settings) == pytest.approx(held, rel=0.01)
+
+
 def test_each_channel_gets_the_psf_of_its_own_wavelength(tmp_path):
     def widths(stack, *arguments):
         result = sr.reconstruct_stack(stack, method="sar", psf=sr.MicroscopePSF(0.8, *arguments))
@@ -191,12 +223,26 @@ def test_each_channel_gets_the_psf_of_its_own_wavelength(tmp_path):
         (stack, ([400, 500, 600],), "one for each of DAPI, Cy5"),
         (stack, (0.52,), "in nm"),
         (replace(stack, units=()), (), "no pixel size"),
+        (replace(stack, units=("s", "pixel", "blobs", "blobs")), (), "no pixel size"),
     ):
         with pytest.raises(sr.InputError, match=cause):
             widths(unsuited, *arguments)
     psf = sr.MicroscopePSF(0.8, [500, 600])
     sr.save_settings(tmp_path / "a.json", sr.Settings(psf=psf))
     assert sr.load_settings(tmp_path / "a.json").settings.psf == psf
+
+
+def test_the_inputs_of_a_batch_may_convert_their_pixel_sizes_at_once():
+    # A new process, since the units load only once.
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import napari_srhyper as sr
+psf, stack = sr.MicroscopePSF(0.8, 500), sr.Stack([[0]], "YX", (400, 400), ("nm", "nm"))
+with ThreadPoolExecutor(2) as pool:
+    print(*pool.map(lambda _: psf.for_channel(stack, 0).fwhm, range(2)))
+"""
+    widths = map(float, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert list(widths) == pytest.approx([0.5145 * 500 / 0.8 / 400] * 2, rel=1e-3)
 
 
 def test_colours_and_positions_are_called_by_their_names():

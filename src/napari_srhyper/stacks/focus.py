@@ -12,16 +12,16 @@ from napari_srhyper.data.filters import spaced
 from napari_srhyper.measure.focus import BLOCKS, busiest, focus_drift
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.lazy import FileArray, Planes, in_memory
-from napari_srhyper.stacks.motion import clearest
-from napari_srhyper.stacks.stack import COMPANIONS
+from napari_srhyper.stacks.lazy import FileArray, FilePlanes, in_memory
+from napari_srhyper.stacks.leaders import best_to_register
+from napari_srhyper.stacks.stack import COMPANIONS, RECORDED
 
-#: With fewer planes, a peak along z has no sides.
+#: Locating a peak along z takes a plane on each side of it.
 FEWEST_PLANES = 3
 #: The side of the square that the drift is measured in, at least and at most, in input pixels.
 SIDES = (4 * BLOCKS, 192)
-#: The planes that are asked which channel is clearest.
-PLANES_ASKED = 5
+#: How many focal planes are compared to choose the channel that the drift is measured on.
+SAMPLE_PLANES = 5
 
 
 def with_focus(layout: Layout, jobs: dict[Index, Settings]) -> Layout:
@@ -31,19 +31,20 @@ def with_focus(layout: Layout, jobs: dict[Index, Settings]) -> Layout:
         return layout
     if layout.shape[place] < FEWEST_PLANES or min(layout.stack.frame_shape) < SIDES[0]:
         return layout
-    groups, asked = defaultdict(list), spaced(layout.shape[place], PLANES_ASKED)
-    for index in (index for index in jobs if index[place] in asked):
+    groups, sampled = defaultdict(list), spaced(layout.shape[place], SAMPLE_PLANES)
+    for index in (index for index in jobs if index[place] in sampled):
         groups[layout.motion_group(index)].append(index)
-    leaders = {key: clearest(layout, group) for key, group in groups.items()}
+    leaders = {key: best_to_register(layout, group) for key, group in groups.items()}
     drifts = {key: _drift(layout, index, jobs[index]) for key, index in leaders.items()}
     return replace(layout, focus={key: drift for key, drift in drifts.items() if drift.any()})
 
 
 def _drift(layout: Layout, index: Index, settings: Settings) -> np.ndarray:
+    """`(frame,)`: how many planes deeper than the reference frame each frame shows the scene."""
     planes, drift = _planes(layout, index, "data"), np.zeros(layout.length)
-    kept = [k for k in range(layout.length) if k not in settings.exclude]
+    kept = settings.kept_frames(layout.length)
     if len(kept) > 1:
-        reference = settings.reference if settings.reference in kept else kept[0]
+        reference = settings.reference_among(kept)
         own = layout.stack.select("data", layout.key(index))
         square = busiest(in_memory(own[reference]), SIDES[1])
 
@@ -71,18 +72,18 @@ def in_focus(layout: Layout, index: Index, saturation: float | None) -> dict[str
     arrays = {name: layout.stack.select(name, layout.key(index)) for name in ("data", *COMPANIONS)}
     if (depths := layout.depths(index)) is None:
         return arrays
-    for name in ("data", "mask", "variance"):  # a dark and a flat stay with the sensor
+    for name in RECORDED:  # a dark and a flat stay with the sensor
         if arrays[name] is not None and len(arrays[name].shape) == 3:
             level = saturation if name == "data" else None
-            reader = partial(_between, _planes(layout, index, name), depths, name, level)
+            reader = partial(_interpolated, _planes(layout, index, name), depths, name, level)
             dtype = np.result_type(arrays[name].dtype, np.float32)
             arrays[name] = FileArray(
-                Planes.of(reader, depths.shape, layout.stack.frame_shape, dtype)
+                FilePlanes.of(reader, depths.shape, layout.stack.frame_shape, dtype)
             )
     return arrays
 
 
-def _between(
+def _interpolated(
     planes: list[Any],
     depths: np.ndarray,
     name: str,
@@ -91,6 +92,7 @@ def _between(
     rows: slice,
     columns: slice,
 ) -> Iterator[np.ndarray]:
+    """A `PlaneReader` of the array `name`, interpolated along z at each frame's depth."""
     for k in frames:
         if np.isnan(depths[k]):
             yield np.full((rows.stop - rows.start, columns.stop - columns.start), np.nan)
@@ -100,7 +102,7 @@ def _between(
         crops = np.array([in_memory(planes[z][k % len(planes[z]), rows, columns]) for z in used])
         shares = {"data": weights, "mask": abs(weights), "variance": weights**2}[name]
         crop = np.tensordot(shares[used], crops, 1)
-        # The planes' level is only a bound, and so is a mixture with it.
+        # A saturated value only bounds the scene from below, and so does any mixture with it.
         yield crop if saturation is None else np.where(crops.max(0) >= saturation, saturation, crop)
 
 

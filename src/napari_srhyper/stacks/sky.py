@@ -8,11 +8,11 @@ from astropy.wcs import WCS
 from astropy.wcs.utils import proj_plane_pixel_area, proj_plane_pixel_scales
 
 from napari_srhyper.errors import InputError
-from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion
-from napari_srhyper.pipeline.inputs import checked
+from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS
+from napari_srhyper.pipeline.inputs import given_motion
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.stacks.detectors import match_exposures
 from napari_srhyper.stacks.layout import Layout
-from napari_srhyper.stacks.mosaic import matched
 from napari_srhyper.stacks.pixel_areas import with_pixel_areas
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.sky_grid import area_on, cells_of, in_cells, stated_area
@@ -40,8 +40,8 @@ class SkyStart:
 
 def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
     stack, exposures, is_chosen = layout.stack, layout.exposures, layout.stack.grid is not None
-    kept = [k for k in range(layout.frame_count) if k not in settings.exclude] or [0]
-    anchor = settings.reference if settings.reference in kept else kept[0]
+    kept = settings.kept_frames(layout.frame_count) or [0]
+    anchor = settings.reference_among(kept)
     if is_chosen:
         _require_choosable(layout, settings, anchor)
     has_own = (
@@ -75,11 +75,14 @@ def starting_on_sky(layout: Layout, settings: Settings) -> SkyStart:
         )
     layout, areas = with_pixel_areas(layout, cells, placed, anchor)
     if settings.shifts is not None:
-        given = _given_motion(layout, settings)
+        # These shifts are not yet on the chosen grid, so they need not overlap any extent.
+        shape = (layout.frame_count, *stack.frame_shape)
+        given = given_motion(replace(settings, extent="union"), shape)
+        assert given is not None
         motion = given.anchored(given[[anchor]], motion[[anchor]])
         start = replace(settings, shifts=motion)
     elif detectors > 1:
-        levelled, start = matched(layout.stack, settings, motion, anchor)
+        levelled, start = match_exposures(layout.stack, settings, motion, anchor)
         layout = replace(layout, stack=levelled)
     else:
         start = replace(settings, shifts=motion, refine=True)
@@ -103,15 +106,6 @@ def _not_choosable(stack: Stack, problem: str) -> InputError:
     return InputError(
         f"{stack.name}: A chosen grid needs {problem}. Keep the reference frame's grid."
     )
-
-
-def _given_motion(layout: Layout, settings: Settings) -> Motion:
-    frames = np.broadcast_to(0, (layout.frame_count, *layout.stack.frame_shape))
-    motion = checked(
-        frames, Settings(settings.factor, shifts=settings.shifts, extent="union")
-    ).motion
-    assert motion is not None
-    return motion
 
 
 def on_sky(result: StackResult, start: SkyStart, source: Stack) -> StackResult:

@@ -15,12 +15,11 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.model.motion import NEGLIGIBLE_PIXELS, Motion, Shape, lattice
 from napari_srhyper.model.psf import PSF
 from napari_srhyper.model.sampled_psf import SampledPSF
+from napari_srhyper.pipeline.inputs import SCALE_RANGE
 from napari_srhyper.pipeline.settings import MAX_FACTOR, Area, Settings
 from napari_srhyper.stacks.stack import NORTH, Stack
 from napari_srhyper.stacks.wcs_grids import finer, grid_pixels, north_up, pixel_sides
 
-#: The least and the most cells that a side of an input pixel may span, as `reconstruct` requires.
-CELL_RANGE = 0.8, 1.25
 #: A PSF image is turned on samples this many times finer, so that no detail is lost between them.
 TURNED_SAMPLING = 2
 
@@ -33,7 +32,7 @@ def cells_of(stack: Stack, reference: WCS, factor: int) -> WCS:
     if not np.isfinite(grid_pixels(reference, middle, stack.grid)).all():
         raise _elsewhere()
     sides = linalg.svdvals(pixel_sides(reference, middle, stack.grid)[0])
-    least, most = CELL_RANGE
+    least, most = SCALE_RANGE
     suited = [n for n in range(1, MAX_FACTOR + 1) if least * n <= sides[1] <= sides[0] <= most * n]
     if factor not in suited:
         advice = (
@@ -86,19 +85,20 @@ def in_cells(settings: Settings, linear: np.ndarray) -> Settings:
     turn, _ = linalg.polar(linear)
     size = float(np.sqrt(abs(linalg.det(linear))))
 
-    def carried(psf: Any) -> Any:
+    def on_cells(psf: Any) -> Any:
         if isinstance(psf, list | tuple):
-            each = {one: carried(one) for one in set(psf)}  # equal PSFs must stay equal
+            each = {one: on_cells(one) for one in set(psf)}  # equal PSFs must stay equal
             return [each[one] for one in psf]
-        return _carried(psf, turn, size) if isinstance(psf, PSF) else psf
+        return _scaled_and_turned(psf, turn, size) if isinstance(psf, PSF) else psf
 
-    # A pixel that is larger than a cell is only undone in part, which leaves the image sound.
+    # The fill factor cannot exceed 1, so the blur of a pixel larger than a cell is partly left in.
     fill_factor = min(settings.fill_factor * size**2, 1.0)
-    psfs = {"psf": carried(settings.psf), "output_psf": carried(settings.output_psf)}
+    psfs = {"psf": on_cells(settings.psf), "output_psf": on_cells(settings.output_psf)}
     return replace(settings, fill_factor=fill_factor, **psfs)
 
 
-def _carried(psf: Any, turn: np.ndarray, size: float) -> Any:
+def _scaled_and_turned(psf: Any, turn: np.ndarray, size: float) -> Any:
+    """A PSF rotated by the 2 x 2 `turn`, and `size` times as wide."""
     if not isinstance(psf, SampledPSF):  # the formulas are round, and their first field is a width
         width = fields(psf)[0].name
         return replace(psf, **{width: getattr(psf, width) * size})
