@@ -2,7 +2,7 @@
 
 #: The `Settings` that the dock takes up when this layer is chosen.
 SUGGESTED_SETTINGS = "srhyper_suggested_settings"
-#: A `reader.Opened`, on layers that our reader made.
+#: An `opened.Opened`, on layers that our reader made.
 OPENED = "srhyper_opened"
 #: A `layers.result_layers.Part`, on layers that show a run.
 PART = "srhyper_part"

@@ -1,7 +1,7 @@
 """napari's reader hook: files as calibrated layers, one for each channel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,34 +14,12 @@ from napari_srhyper.io.sources import open_series
 from napari_srhyper.io.units import LENGTHS
 from napari_srhyper.plugin.contrast import look_of
 from napari_srhyper.plugin.metadata import OPENED
-from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of, names_of, wavelengths_of
+from napari_srhyper.plugin.opened import Opened
+from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Stack
 
 #: More channels than this cannot be told apart by colour, so they get a slider.
 MOST_CHANNEL_LAYERS = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Opened:
-    """What a layer cannot hold of its files: masks, variances, sky positions and notes."""
-
-    #: The files for which `read` gives `stack`. None do if it is one of several that differ.
-    paths: tuple[str, ...]
-    stack: Stack
-    #: The array that the layer was given, to tell whether it still shows the files.
-    data: Any
-    #: Which of the stack's channels the layer shows, if they were split.
-    channel: int | None = None
-
-    @property
-    def channel_name(self) -> str:
-        name = names_of(self.stack)[self.channel or 0]
-        return f"C{name}" if name.isdigit() else name
-
-    @property
-    def wavelength(self) -> float | None:
-        is_one = self.channel is not None or self.stack.channel_count == 1
-        return wavelengths_of(self.stack)[self.channel or 0] if is_one else None
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:

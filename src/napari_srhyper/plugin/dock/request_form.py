@@ -17,6 +17,7 @@ from napari_srhyper.plugin.dock.settings_form import SettingsForm
 from napari_srhyper.plugin.layers.edits import Edit, companion_edits, mask_bits_edit, mask_edit
 from napari_srhyper.plugin.layers.layer_stack import files_of, outline
 from napari_srhyper.plugin.layers.preview import Region
+from napari_srhyper.plugin.layers.preview_cache import PreviewCache
 from napari_srhyper.plugin.layers.request import Request
 from napari_srhyper.plugin.layers.sources import (
     Source,
@@ -37,6 +38,7 @@ class RequestForm(Form):
         self._viewer = viewer
         self._chosen: Source | None = None
         self._stack: Stack | None = None
+        self._preview_cache = PreviewCache()
         self.settings = SettingsForm()
         self.source = self.add(
             "Layer",
@@ -108,7 +110,12 @@ class RequestForm(Form):
         self._follow_calibration()
         request = Request.of(source, self.get(), edits=self.edits(), region=region)
         outline(source).find_frame_axis(request.choices.frame_axis)
-        return request
+        if region is None:
+            self._preview_cache.clear()
+            return request
+        frames = self.settings.frames
+        masters = [frames.companions[name].value for name in ("dark", "flat", "flat dark")]
+        return self._preview_cache.applied(request, source, masters, frames.mask_bits.value)
 
     def edits(self) -> dict[str, Edit]:
         source, frames = self.chosen(), self.settings.frames
@@ -157,6 +164,7 @@ class RequestForm(Form):
         elif before.is_frames:  # frames were added or removed, so their numbers have moved
             self.settings.change(exclude=(), reference=None)
         self._stack = None
+        self._preview_cache.clear()
         self._follow_calibration()
 
     def _start_afresh(self, before: Source | None, source: Source) -> None:

@@ -10,6 +10,7 @@ from napari.layers import Image
 from napari_srhyper.io.facts import hex_colour
 from napari_srhyper.plugin.layers.geometry import full_resolution
 from napari_srhyper.plugin.metadata import OPENED
+from napari_srhyper.plugin.opened import as_opened
 
 #: How readers join the file, the scene and the channel in a layer's name.
 _SEPARATOR = re.compile(r"\s*::\s*|: | - ")
@@ -37,8 +38,10 @@ def channel_groups(images: Sequence[Image]) -> list[list[Image]]:
 
 
 def _origin(layer: Image) -> Any:
-    if opened := layer.metadata.get(OPENED):
-        return opened.stack if opened.channel is not None and layer.data is opened.data else None
+    """What the channels of one image have in common. None if the layer cannot be one."""
+    if OPENED in layer.metadata:
+        opened = as_opened(layer)
+        return opened.stack if opened and opened.channel is not None else None
     source = layer.source
     return source.path, source.sample, full_resolution(layer).shape, tuple(layer.scale)
 

@@ -9,7 +9,7 @@ from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.channels import channel_groups
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.layers.sources import own_images
-from napari_srhyper.plugin.metadata import PART, TEMPORARY
+from napari_srhyper.plugin.metadata import TEMPORARY
 
 #: What a run of several channels leaves out of the viewer. The first is compared by default.
 BASELINES = (parts.MEAN, parts.HOLD, parts.G_SUM)
@@ -25,7 +25,7 @@ class Comparable:
     def follow_layers(self) -> None:
         viewer, before, self._spares = self._viewer, self._spares, {}
         for run in (run for run in parts.runs_in(viewer) if run.channel_axis is not None):
-            label = parts.layers_of(run, viewer)[0].metadata[PART].label
+            label = parts.label_of(run, viewer)
             for kind in (kind for kind in BASELINES if not parts.layers_of(run, viewer, kind)):
                 made = before.get((run, kind)) or parts.make_layers(run, kind, label)
                 self._spares[run, kind] = [layer for layer in made if isinstance(layer, Image)]

@@ -19,7 +19,7 @@ from napari_srhyper.plugin.layers.geometry import (
 )
 from napari_srhyper.plugin.layers.layer_stack import files_of, stack_loader
 from napari_srhyper.plugin.layers.sources import Source
-from napari_srhyper.plugin.metadata import OPENED
+from napari_srhyper.plugin.opened import as_opened
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import Stack
 
@@ -44,8 +44,8 @@ def companion_edits(layers: dict[str, Image]) -> dict[str, Edit]:
 
 def _master_loader(layer: Image) -> Callable[[Stack], Stack]:
     """One channel of a file stands for all of them, if the frames have as many."""
-    load, opened = stack_loader(Source((layer,))), layer.metadata.get(OPENED)
-    if not opened or opened.channel is None or opened.data is not layer.data:
+    load, opened = stack_loader(Source((layer,))), as_opened(layer)
+    if not opened or opened.channel is None:
         return lambda frames: load()
     whole = opened.stack
     return lambda frames: whole if whole.channel_count == frames.channel_count else load()

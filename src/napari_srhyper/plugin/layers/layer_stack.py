@@ -17,6 +17,7 @@ from napari_srhyper.plugin.layers.channels import colour_of, distinct_names
 from napari_srhyper.plugin.layers.geometry import full_resolution, to_world
 from napari_srhyper.plugin.layers.sources import Source, is_mosaic
 from napari_srhyper.plugin.metadata import OPENED
+from napari_srhyper.plugin.opened import as_opened
 from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT, Stack
 
 _LETTERS = {label: letter for letter in "TICZER" for label in (letter.lower(), AXIS_NAMES[letter])}
@@ -67,9 +68,9 @@ def stack_loader(source: Source) -> Callable[[], Stack]:
 
 def files_of(source: Source) -> list[str]:
     """The files for which `read` gives this very source, if there are such."""
-    if not all(map(_shows_its_files, source.layers)):
+    opened = [o for o in map(as_opened, source.layers) if o and o.paths]
+    if len(opened) < len(source.layers):
         return []
-    opened = [layer.metadata[OPENED] for layer in source.layers]
     if source.is_channels:
         whole = opened[0].stack
         channels = [o.channel for o in opened if o.stack is whole]
@@ -77,11 +78,6 @@ def files_of(source: Source) -> list[str]:
         return list(opened[0].paths) if is_whole and len(channels) == len(opened) else []
     is_whole = all(o.channel is None for o in opened)
     return [path for o in opened for path in o.paths] if is_whole else []
-
-
-def _shows_its_files(layer: Image) -> bool:
-    opened = layer.metadata.get(OPENED)
-    return bool(opened and opened.paths) and opened.data is layer.data
 
 
 def _common_shape(layers: Sequence[Image]) -> tuple[int, ...]:

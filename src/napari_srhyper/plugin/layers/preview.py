@@ -3,11 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask
+import dask.array as da
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
 
+from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
+from napari_srhyper.io.read import EAGER_BYTES
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.model.bayer import NO_MOSAIC, mosaic_from
 from napari_srhyper.model.motion import Motion, lattice
@@ -20,6 +24,8 @@ from napari_srhyper.stacks.stack import COMPANIONS, Stack
 #: Of the current view, only the middle is previewed, so that it stays quick.
 VIEW_SIDE = 128
 SMALLEST_SIDE = 16
+#: A preview can be cancelled between its reads.
+FRAMES_PER_READ = 16
 
 
 @dataclass(frozen=True)
@@ -86,16 +92,11 @@ def cropped(
         key[layout.frame_axis] = slice(0, layout.length)
     frames = key[layout.frame_axis]
 
-    def crop(array: Any) -> Any:
-        if array is None or len(array.shape) == 2:
-            return array if array is None else array[region.rows, region.columns]
-        return (array if array.shape == stack.shape else np.broadcast_to(array, stack.shape))[*key]
-
     exposures = [
         replace(exposure, wcs=exposure.wcs and exposure.wcs[region.rows, region.columns])
         for exposure in (stack.exposures[key[0]] if stack.exposures[1:] else stack.exposures)
     ]
-    arrays = {name: crop(getattr(stack, name)) for name in ("data", *COMPANIONS)}
+    arrays = {name: _crop(getattr(stack, name), layout, key) for name in ("data", *COMPANIONS)}
     part = replace(
         stack,
         exposures=tuple(exposures),
@@ -123,6 +124,27 @@ def cropped(
         SavedSettings(settings, layout.frame_axis, choices.window),
         tuple(k.start for k in key),
     )
+
+
+def _crop(array: Any, layout: Layout, key: list[slice]) -> Any:
+    """Part of the frames or of a companion, in memory if it is small.
+
+    A run reads each lazy frame several times, and a video's or raw file's is decoded each time.
+    """
+    stack, axis = layout.stack, layout.frame_axis
+    if array is None:
+        return None
+    if len(array.shape) == 2:
+        return array[*key[stack.y_axis : stack.y_axis + 2]]
+    crop = (array if array.shape == stack.shape else np.broadcast_to(array, stack.shape))[*key]
+    if not isinstance(crop, da.Array) or crop.nbytes > EAGER_BYTES:
+        return crop
+    pieces = []
+    for first in range(0, crop.shape[axis], FRAMES_PER_READ):
+        checkpoint()
+        piece = crop[*[slice(None)] * axis, first : first + FRAMES_PER_READ]
+        pieces.append(piece.compute(scheduler=dask.get))
+    return (np.ma.concatenate if np.ma.isMA(pieces[0]) else np.concatenate)(pieces, axis)
 
 
 def _on_crop(shifts: Any, stack: Stack, part: Stack, region: Region) -> Any:

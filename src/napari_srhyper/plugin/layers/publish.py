@@ -15,6 +15,19 @@ from napari_srhyper.plugin.layers.geometry import apply, to_canvas, trailing
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
 
+#: What makes a layer show one preview rather than another.
+_CONTENT = (
+    "data",
+    "metadata",
+    "name",
+    "scale",
+    "translate",
+    "affine",
+    "units",
+    "axis_labels",
+    "visible",
+)
+
 
 def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -> None:
     """Add a run's layers, in place of those of `again`, or else of the source's last run.
@@ -25,25 +38,55 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
     stale = [] if keep_last else [again] if again else rivals[-1:]
     stale += [] if run.request.region else [r for r in earlier if r.request.region]
     label = _label(run, [rival for rival in rivals if rival not in stale])
+    # Four layers for each channel would crowd the list, so the baselines are added on request.
+    kinds = (parts.HOLD, parts.G_SUM, parts.MEAN) if run.channel_axis is None else ()
     # Built before anything is removed, so that a failure loses nothing.
-    kinds = (parts.HOLD, parts.G_SUM, parts.MEAN, parts.RECONSTRUCTION)
-    made = [list(parts.make_layers(run, kind, label)) for kind in kinds]
-    images = made[-1]
+    baselines = [layer for kind in kinds for layer in parts.make_layers(run, kind, label)]
+    images = list(parts.make_layers(run, parts.RECONSTRUCTION, label))
     tuned = parts.layers_of(earlier[-1], viewer, parts.RECONSTRUCTION) if earlier else []
-    for layers in made if len(tuned) == len(images) else ():
-        for (layer, before), name in itertools.product(
-            zip(layers, tuned, strict=True), SHARED_LOOK
-        ):
+    for layer, before in zip([*baselines, *images], itertools.cycle(tuned)):
+        for name in SHARED_LOOK if len(tuned) == len(images) else ():
             setattr(layer, name, getattr(before, name))
-    for old in stale:
-        for layer in parts.layers_of(old, viewer):
-            viewer.layers.remove(layer)
-    # Four layers for each channel would crowd the list, so the others are added on request.
-    for layer in itertools.chain(*made) if run.channel_axis is None else images:
-        layer.visible = layer in images
+    for layer in baselines:
+        layer.visible = False
+    old = [layer for each in stale for layer in parts.layers_of(each, viewer)]
+    if run.request.region is None:
+        _replace(old, baselines + images, viewer)
+    else:
+        _outline_and_zoom(_refill(old, baselines + images, viewer)[-1], viewer)
+
+
+def _replace(old: list[Layer], new: list[Layer], viewer: ViewerModel) -> None:
+    if old:
+        # napari collects all garbage after each removal, or once after a batch of them.
+        with viewer.layers.batched_update():
+            for layer in old:
+                viewer.layers.remove(layer)
+    for layer in new:
         viewer.add_layer(layer)
-    if run.request.region:
-        _point_out(images[-1], viewer)
+
+
+def _refill(old: list[Layer], new: list[Layer], viewer: ViewerModel) -> list[Layer]:
+    """As `_replace`, but in the old layers if they are alike. Gives the layers in the viewer.
+
+    napari takes longer to remove and add a preview's layers than the preview takes to compute.
+    """
+
+    def form(layer: Layer) -> tuple[Any, ...]:
+        return layer.metadata[PART].kind, layer.ndim, layer.data.ndim
+
+    reused = [layer for layer in old if form(layer) in map(form, new)]
+    if list(map(form, reused)) != list(map(form, new)):
+        _replace(old, new, viewer)
+        return new
+    _replace([layer for layer in old if layer not in reused], [], viewer)
+    for layer, model in zip(reused, new, strict=True):
+        for name in (*_CONTENT, *SHARED_LOOK):
+            setattr(layer, name, getattr(model, name))
+    if list(viewer.layers)[-len(reused) :] != reused:
+        viewer.layers.move_multiple(map(viewer.layers.index, reused), len(viewer.layers))
+    viewer.layers.selection.active = reused[-1]
+    return reused
 
 
 def rivals_of(run: Run, viewer: ViewerModel) -> list[Run]:
@@ -56,7 +99,7 @@ def _of_its_source(run: Run, viewer: ViewerModel) -> list[Run]:
     return [r for r in parts.runs_in(viewer) if r.request.layer_ids == run.request.layer_ids]
 
 
-def _point_out(preview: Layer, viewer: ViewerModel) -> None:
+def _outline_and_zoom(preview: Layer, viewer: ViewerModel) -> None:
     """Outline a preview, and zoom in on it if it is small in the view."""
     preview.bounding_box.update(OUTLINE)
     shape = np.array(preview.data.shape[preview.ndim - 2 : preview.ndim])
@@ -68,7 +111,7 @@ def _point_out(preview: Layer, viewer: ViewerModel) -> None:
 
 def show_part(run: Run, kind: str, shown: bool, viewer: ViewerModel) -> None:
     """Add or remove one of a run's optional layers."""
-    label = parts.layers_of(run, viewer)[0].metadata[PART].label
+    label = parts.label_of(run, viewer)
     for layer in parts.layers_of(run, viewer, kind):
         viewer.layers.remove(layer)
     for layer in parts.make_layers(run, kind, label) if shown and parts.has(run, kind) else ():

@@ -56,6 +56,11 @@ def layers_of(run: Run, viewer: ViewerModel, kind: str | None = None) -> list[La
     return [layer for layer, p in parts if p and p.run is run and kind in (None, p.kind)]
 
 
+def label_of(run: Run, viewer: ViewerModel) -> str:
+    """The `Part.label` of a run that has layers in the viewer."""
+    return str(layers_of(run, viewer)[0].metadata[PART].label)
+
+
 def runs_in(viewer: ViewerModel) -> list[Run]:
     return list(dict.fromkeys(part.run for part in map(part_of, viewer.layers) if part))
 
