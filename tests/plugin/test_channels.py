@@ -14,7 +14,7 @@ from videos import save_ser, save_video
 import napari_srhyper as sr
 from napari_srhyper.io.files import READ_SUFFIXES
 from napari_srhyper.plugin.dock import psf_form
-from napari_srhyper.plugin.layers.layer_stack import outline
+from napari_srhyper.plugin.layers.layer_stack import empty_stack
 from napari_srhyper.plugin.layers.preview import Region, cropped
 from napari_srhyper.plugin.layers.sources import sources_in
 
@@ -102,7 +102,7 @@ def test_layers_of_other_readers_group_into_channels():
     viewer.add_image(np.stack([FRAMES] * 2), channel_axis=0, name=["a", "b"])
     viewer.add_image(FRAMES, name="unrelated", colormap="red")
     groups = [source for source in sources_in(viewer, ()) if source.is_channels]
-    stacks = list(map(outline, groups))
+    stacks = list(map(empty_stack, groups))
     assert [stack.channel_names for stack in stacks] == [("DAPI", "GFP")] * 2 + [("a", "b")]
     assert stacks[0].channel_colours == ("#0000ff", "#00ff00")
 

@@ -18,7 +18,7 @@ from star_fields import sky_wcs
 
 import napari_srhyper as sr
 from napari_srhyper.plugin.dock.dialogs import file_to_save
-from napari_srhyper.plugin.dock.result_panel import SAVE_KINDS
+from napari_srhyper.plugin.dock.result_panel import SAVE_FORMATS
 from napari_srhyper.plugin.reader import get_reader
 
 PLUGIN = "napari-srhyper"
@@ -159,7 +159,7 @@ def test_the_save_dialog_adds_the_suffix_of_the_chosen_kind(dock, tmp_path, kind
         dialog.accept()
 
     QTimer.singleShot(0, fill_in)
-    assert Path(file_to_save(dock, "Save", SAVE_KINDS)) == tmp_path / name
+    assert Path(file_to_save(dock, "Save", SAVE_FORMATS)) == tmp_path / name
 
 
 def test_napari_still_saves_layers_to_a_folder_and_without_a_suffix(viewer, tmp_path):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import napari_srhyper as sr
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.settings import CORRECTIONS
-from napari_srhyper.plugin.layers import result_layers as parts
+from napari_srhyper.plugin.layers import kinds
 from napari_srhyper.plugin.layers.flow_arrows import Arrows
 from napari_srhyper.stacks.layout import Layout
 
@@ -24,7 +24,7 @@ def test_each_correction_has_a_switch_and_only_what_was_found_is_on_offer(finish
     results, boxes = finished.results, finished.inputs.settings.faults.boxes
     assert tuple(boxes) == CORRECTIONS
     assert results.save_pattern.isHidden()
-    assert all(results.layers.boxes[kind].native.isHidden() for kind in parts.FOUND)
+    assert all(results.layers.boxes[kind].native.isHidden() for kind in kinds.IF_FOUND)
     finished.inputs.put(SavedSettings(sr.Settings(method="sar", pattern=False)))
     boxes["local_motion"].value = False
     assert press() == ""
@@ -41,7 +41,7 @@ def test_each_channel_s_pattern_is_shown_saved_and_used_again(
     source = quick.inputs.source.value
     assert press() == ""
     results, first = quick.results, quick.results.run
-    results.layers.boxes[parts.PATTERN].value = True
+    results.layers.boxes[kinds.PATTERN].value = True
     for layer, truth in zip(viewer.layers[-2:], offsets, strict=True):
         assert np.corrcoef(layer.data.ravel(), truth.ravel())[0, 1] > 0.95
         assert_allclose(layer.data_to_world((4, 6)), (2, 3))
@@ -62,7 +62,7 @@ def test_the_arrows_follow_the_slider(viewer, quick, press):
     frames, fields = warped()
     source = viewer.add_image(frames, scale=(2, 0.5, 0.5), translate=(4, 10, 20))
     assert press() == ""
-    box, listeners = quick.results.layers.boxes[parts.LOCAL_MOTION], viewer.dims.events.point
+    box, listeners = quick.results.layers.boxes[kinds.LOCAL_MOTION], viewer.dims.events.point
     before = len(listeners.callbacks)
     box.value = True
     layer = viewer.layers[-1]

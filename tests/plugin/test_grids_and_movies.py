@@ -4,7 +4,7 @@ from astropy.io import fits
 from star_fields import SHIFTS, burst, render, sky_wcs
 
 import napari_srhyper as sr
-from napari_srhyper.plugin.dock.option_forms import LIKE
+from napari_srhyper.plugin.dock.option_forms import OTHER_FILE
 
 
 def brightest(layer, *plane):
@@ -56,7 +56,7 @@ def test_a_chosen_grid_lies_over_its_source_and_is_saved(viewer, quick, press, t
     assert quick.folds["options"].heading.text() == "Options (2 changed)"
     assert brightest(viewer.layers[-1]) == pytest.approx(brightest(source, 0), abs=0.05)
 
-    motion.grid.value = LIKE
+    motion.grid.value = OTHER_FILE
     assert "Choose a file for 'Grid of'" in press()
     motion.grid_file.value = tmp_path / "like.fits"
     assert press() == ""

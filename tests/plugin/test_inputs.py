@@ -13,7 +13,7 @@ import napari_srhyper as sr
 from napari_srhyper.io import frame_numbers
 from napari_srhyper.io.settings_file import settings_text
 from napari_srhyper.plugin.dock import psf_form
-from napari_srhyper.plugin.dock.option_forms import GRID, TABLE
+from napari_srhyper.plugin.dock.option_forms import REGULAR, TABLE
 from napari_srhyper.plugin.layers.publish import show_part
 
 FRAMES, SHIFTS, SPOT = burst()
@@ -90,7 +90,7 @@ def test_wrong_fields_are_named_and_keep_what_was_typed(viewer, dock, press):
     viewer.add_image(FRAMES, name="<b>cells</b>")
     settings = dock.inputs.settings
     for field, text, advice in (
-        (settings.motion.shifts, GRID, "need 4 frames"),
+        (settings.motion.shifts, REGULAR, "need 4 frames"),
         (settings.motion.shifts, TABLE, "Choose a file for 'Shift table'"),
         (settings.psf.kind, psf_form.MICROSCOPE, "'Wavelength (nm)'"),
         (settings.psf.kind, psf_form.LAYER, "'PSF layer'"),

@@ -11,6 +11,7 @@ from spot_bursts import brightest_place, burst
 import napari_srhyper as sr
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.tasks import finish
+from napari_srhyper.plugin.layers import kinds
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.edits import mask_edit
 from napari_srhyper.plugin.layers.preview import Region
@@ -26,7 +27,7 @@ def run_on(*layers, frame_axis=None, window=None, region=None, edits=(), **setti
     return finish(Request.of(Source(layers), choices, region=region, edits=dict(edits)).steps())
 
 
-def layer_of(run, kind=parts.RECONSTRUCTION):
+def layer_of(run, kind=kinds.RECONSTRUCTION):
     (layer,) = parts.make_layers(run, kind, "")
     return layer
 
@@ -48,7 +49,7 @@ def spot_in(source, layer, reach=5):
 def test_each_image_shows_a_spot_where_the_source_does(factor, place):
     source = Image(FRAMES, axis_labels=("time", "row", "column"), **place)
     run = run_on(source, factor=factor)
-    for kind in (parts.RECONSTRUCTION, parts.HOLD, parts.G_SUM):
+    for kind in (kinds.RECONSTRUCTION, kinds.HOLD, kinds.G_SUM):
         layer = layer_of(run, kind)
         assert spot_in(source, layer, 3 * factor) == pytest.approx(SPOT, abs=0.1), kind
         assert layer.units == source.units[1:]
@@ -102,7 +103,7 @@ def test_colour_frames_give_a_colour_image_without_the_alpha():
 def test_layers_as_channels_each_get_a_result_in_their_own_colour_and_place():
     green = Image(FRAMES, name="GFP", colormap="green")
     red = Image(FRAMES / 2, name="RFP", colormap="red", translate=(0, 4, 4))
-    results = list(parts.make_layers(run_on(green, red), parts.RECONSTRUCTION, "2x"))
+    results = list(parts.make_layers(run_on(green, red), kinds.RECONSTRUCTION, "2x"))
     assert [layer.name for layer in results] == [
         "reconstruction: GFP, 2x",
         "reconstruction: RFP, 2x",
@@ -144,7 +145,7 @@ def test_residuals_and_rejected_pixels_lie_on_the_frames():
     frames[3, 20, 30] += 5000
     source = Image(frames, scale=(2, 3, 3), translate=(0, 1, 1))
     run = run_on(source, residuals=True)
-    rings, residuals = layer_of(run, parts.REJECTED), layer_of(run, parts.RESIDUALS)
+    rings, residuals = layer_of(run, kinds.REJECTED), layer_of(run, kinds.RESIDUALS)
     assert [3, 20, 30] in rings.data.tolist()
     assert residuals.data.shape == frames.shape
     for layer in (rings, residuals):

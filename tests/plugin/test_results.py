@@ -61,7 +61,7 @@ def test_clicking_a_row_shows_the_2d_layer_of_that_frame(viewer, quick, press, q
     quick.results.tabs.setCurrentIndex(1)
     click_cell(quick.results.frames.table, 2, qtbot)
     assert [layer for layer in viewer.layers if layer.visible] == [layers[2]]
-    assert quick.results.frames.remark.text() == "Frame 2: sound."
+    assert quick.results.frames.remark.text() == "Frame 2: nothing suspect."
 
 
 def test_unticked_frames_are_left_out_of_the_next_run(viewer, finished, press):

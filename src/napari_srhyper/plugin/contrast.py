@@ -1,4 +1,4 @@
-"""The contrast limits and gamma that an image opens with."""
+"""The contrast limits and gamma that an image opens with, and that its results take over."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from scipy import ndimage
 
 from napari_srhyper.stacks.stack import COLOURS
 
+#: The attributes of an image layer that turn its values into colours.
+DISPLAY_SETTINGS = ("contrast_limits", "gamma", "colormap")
 #: How many planes set the contrast, of a stack in memory and of one that must be read.
 PLANES_IN_MEMORY, PLANES_ON_DISK = 64, 9
 #: Of each, about this many pixels along a side.
@@ -32,7 +34,7 @@ def contrast_of(data: Any) -> tuple[float, float] | None:
     return _limits(list(_planes(data)))
 
 
-def look_of(data: Any, may_be_sky: bool) -> dict[str, Any]:
+def display_of(data: Any, may_be_sky: bool) -> dict[str, Any]:
     """A layer's `contrast_limits` and `gamma`: linear, or for a star field set by its sky."""
     planes = list(_planes(data))
     limits = _limits(planes)

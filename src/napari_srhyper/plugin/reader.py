@@ -12,7 +12,7 @@ from napari_srhyper.io.positions import alike_sets
 from napari_srhyper.io.read import Reading
 from napari_srhyper.io.sources import open_series
 from napari_srhyper.io.units import LENGTHS
-from napari_srhyper.plugin.contrast import look_of
+from napari_srhyper.plugin.contrast import display_of
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.plugin.opened import Opened
 from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of
@@ -49,13 +49,16 @@ def _layers(stack: Stack, paths: tuple[str, ...], name: str) -> list[LayerData]:
     named = {colour: colormap for colormap, colour in NAMED_COLOURS.items()}
     colormaps = [named.get(colour, colour) for colour in colours_of(stack)]
     if (axis := stack.axes.find("C")) < 0 or not 1 < len(colormaps) <= MOST_CHANNEL_LAYERS:
-        look = {"colormap": colormaps[0]} if len(colormaps) == 1 else {}
-        return [_layer(Opened(paths, stack, stack.data), name=name, **look)]
+        display = {"colormap": colormaps[0]} if len(colormaps) == 1 else {}
+        return [_layer(Opened(paths, stack, stack.data), name=name, **display)]
     layers = []
     for channel, colormap in enumerate(colormaps):
         opened = Opened(paths, stack, stack.data[*[slice(None)] * axis, channel], channel)
-        look = {"colormap": colormap, "blending": "additive" if channel else "translucent_no_depth"}
-        layers.append(_layer(opened, name=f"{opened.channel_name}: {name}", **look))
+        display = {
+            "colormap": colormap,
+            "blending": "additive" if channel else "translucent_no_depth",
+        }
+        layers.append(_layer(opened, name=f"{opened.channel_name}: {name}", **display))
     return layers
 
 
@@ -74,7 +77,7 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
             AXIS_NAMES[stack.axes[axis]].replace("unnamed", f"axis {axis}") for axis in axes
         ],
         # Microscopists expect a linear display, also of beads and spots.
-        **look_of(opened.data, may_be_sky=not is_microscopy),
+        **display_of(opened.data, may_be_sky=not is_microscopy),
         "metadata": {OPENED: opened},
     }
     return opened.data, options, "image"

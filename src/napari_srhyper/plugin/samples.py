@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 from napari_srhyper.io.units import ANGLES
 from napari_srhyper.model.psf import PSF, AiryPSF, GaussianPSF
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.plugin.contrast import look_of
+from napari_srhyper.plugin.contrast import display_of
 from napari_srhyper.plugin.metadata import SUGGESTED_SETTINGS
 
 SIZE, MARGIN = 96, 8  # in camera pixels
@@ -93,5 +93,5 @@ def _layer(
         "metadata": {SUGGESTED_SETTINGS: settings},
     }
     if unit in ANGLES:
-        options |= look_of(frames, may_be_sky=True)
+        options |= display_of(frames, may_be_sky=True)
     return [(frames, options, "image")]

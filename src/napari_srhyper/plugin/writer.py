@@ -10,7 +10,8 @@ from napari_builtins.io import napari_write_image
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.files import format_of
 from napari_srhyper.io.write import write
-from napari_srhyper.plugin.layers.result_layers import RECONSTRUCTION, Part
+from napari_srhyper.plugin.layers import kinds
+from napari_srhyper.plugin.layers.result_layers import Part
 from napari_srhyper.plugin.metadata import PART
 
 
@@ -45,4 +46,4 @@ def _write(path: str, layers: list[FullLayerData]) -> list[str]:
 def _reconstruction(data: Any, state: dict[str, Any]) -> Part | None:
     """The reconstruction that a layer shows. None for a copy, which only inherits the metadata."""
     part = state.get("metadata", {}).get(PART)
-    return part if part and part.kind == RECONSTRUCTION and part.data is data else None
+    return part if part and part.kind == kinds.RECONSTRUCTION and part.data is data else None

@@ -41,10 +41,10 @@ class BatchPanel(QWidget):
         tip = "Replace results that were made from other settings or frames"
         self.overwrite = form.add("", CheckBox(text="Overwrite"), tip)
         tip = "Run the settings above on all of them. Results that are up to date are kept."
-        self.run = button("Run or resume the batch", tip, status.guard(self._ask))
+        self.run = button("Run or resume the batch", tip, status.guard(self._request_batch))
         column(form, self.run, on=self)
 
-    def _ask(self) -> None:
+    def _request_batch(self) -> None:
         from napari_srhyper.io.batch import Batch  # loads the numerics
 
         paths = [self.source.value] if self.source.line_edit.value.strip() else self._opened()

@@ -52,7 +52,10 @@ class Form(QWidget):
         when: Callable[[], Any] = _always,
         is_choice: bool = False,
     ) -> Any:
-        """A row with a condition counts as a detail of another, unless it `is_choice` itself."""
+        """Add a row that shows `when` that holds, and give its field.
+
+        A row with a condition is left out of `values`, unless it `is_choice`.
+        """
         caption = QLabel(label)
         caption.setFixedWidth(self._label_width)  # so that separate forms line up
         field.label = label

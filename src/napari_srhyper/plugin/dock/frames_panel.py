@@ -46,7 +46,7 @@ class FramesPanel(QWidget):
         self.alpha.setText(f"alpha = {plane.alpha:.4g}")
 
     def _describe(self, frame: int) -> None:
-        self.remark.setText(f"Frame {frame}: {self._remarks[frame] or 'sound'}.")
+        self.remark.setText(f"Frame {frame}: {self._remarks[frame] or 'nothing suspect'}.")
 
     def _rerun(self) -> None:
         elsewhere = set(self._run.request.choices.settings.exclude) - self._remarks.keys()

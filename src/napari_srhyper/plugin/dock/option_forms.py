@@ -14,8 +14,8 @@ from napari_srhyper.stacks.stack import NORTH, Stack
 from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
-TABLE, GRID = "From a CSV file", "Regular grid (the papers)"
-LIKE = "Another file's"
+TABLE, REGULAR = "From a CSV file", "Regular grid (the papers)"
+OTHER_FILE = "Another file's"
 
 
 class FramesForm(Form):
@@ -110,11 +110,13 @@ class MotionForm(Form):
             "",
             CheckBox(text="Refine them"),
             "Take the given shifts as starting positions, and improve them from the frames",
-            lambda: self.shifts.value in (TABLE, GRID, LOADED),
+            lambda: self.shifts.value in (TABLE, REGULAR, LOADED),
         )
         self.grid = self.add(
             "Grid",
-            Choice([("The reference frame's", None), ("North up", NORTH), (LIKE, LIKE)]),
+            Choice(
+                [("The reference frame's", None), ("North up", NORTH), (OTHER_FILE, OTHER_FILE)]
+            ),
             "How the result's pixels lie on the sky. North up has no distortion. Another FITS "
             "image's grid makes the two match pixel for pixel, as for several filters.",
             lambda: self._has_wcs,
@@ -124,7 +126,7 @@ class MotionForm(Form):
             "Grid of",
             File("FITS images (*.fits *.fit *.fts *.gz *.fz);;All (*)"),
             "An image with a WCS, such as the saved result of another filter",
-            lambda: self.grid.value == LIKE,
+            lambda: self.grid.value == OTHER_FILE,
         )
         self.extent = self.add(
             "Result covers",
@@ -137,7 +139,7 @@ class MotionForm(Form):
         self.frames, self._has_wcs = frames, has_wcs
         first = [("From the WCS, refined", ESTIMATE), (NO_WCS, NO_WCS)]
         entries = first if has_wcs else [(ESTIMATE, ESTIMATE)]
-        kinds = [TABLE, GRID] + [LOADED] * (self._loaded is not None)
+        kinds = [TABLE, REGULAR] + [LOADED] * (self._loaded is not None)
         self.shifts.offer(entries + [(kind, kind) for kind in kinds])
         if not has_wcs:
             self.grid.value = None
@@ -146,21 +148,23 @@ class MotionForm(Form):
     def get_grid(self) -> Path | str | None:
         """The `grid` of a `Reading`."""
         grid: Path | str | None = (
-            self.grid_file.get() if self.grid.value == LIKE else self.grid.value
+            self.grid_file.get() if self.grid.value == OTHER_FILE else self.grid.value
         )
         return grid
 
     def put(self, shifts: Any) -> None:
         self._loaded = None if isinstance(shifts, str) else shifts
         self.set_frames(self.frames, self._has_wcs)
-        self.shifts.value = ESTIMATE if shifts is None else GRID if self._loaded is None else LOADED
+        self.shifts.value = (
+            ESTIMATE if shifts is None else REGULAR if self._loaded is None else LOADED
+        )
 
     def get(self) -> Any:
         if self.shifts.value == TABLE:
             from napari_srhyper.io.shift_file import load_shifts
 
             return load_shifts(self.file.get(), self.frames)
-        return {GRID: "grid", LOADED: self._loaded}.get(self.shifts.value)
+        return {REGULAR: "grid", LOADED: self._loaded}.get(self.shifts.value)
 
 
 class FaultsForm(Form):

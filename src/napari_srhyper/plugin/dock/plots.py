@@ -111,10 +111,7 @@ def resolution(plot: Plot, result: Result) -> None:
 #: What draws each plot, and how to read it.
 RESULT_PLOTS: dict[str, tuple[Callable[[Plot, Result], None], str]] = {
     "Drift track": (drift, "Where each frame lay, in order. Orange: suspect."),
-    "Sub-pixel coverage": (
-        phases,
-        "The frames within a pixel. Orange: suspect.",
-    ),
+    "Sub-pixel coverage": (phases, "The frames within a pixel. Orange: suspect."),
     "Noise per frame": (noise, "Each frame's misfit. Orange: suspect. Pink: left out."),
     "Convergence": (convergence, "The estimates at each iteration. Both should level off."),
     "Resolution": (resolution, "How two halves of the frames agree. Above grey, detail is real."),

@@ -28,14 +28,16 @@ class PreviewPanel(QWidget):
         super().__init__()
         self._viewer, self._inputs = viewer, inputs
         tip = f"Try the settings on the middle of the view, at most {VIEW_SIDE} pixels a side"
-        self.view = button("Current view", tip, status.guard(partial(self._ask, region_in_view)))
+        self.view = button(
+            "Current view", tip, status.guard(partial(self._request_preview, region_in_view))
+        )
         tip = "Try the settings on the newest rectangle in any Shapes layer"
-        action = status.guard(partial(self._ask, region_in_rectangle))
+        action = status.guard(partial(self._request_preview, region_in_rectangle))
         self.rectangle = button("Drawn rectangle", tip, action)
         self.draw = button("Draw", "Drag a rectangle over the frames", status.guard(self._draw))
         column(row(self.view, self.rectangle, self.draw), on=self)
 
-    def _ask(self, find: Callable[[Image, ViewerModel], Region]) -> None:
+    def _request_preview(self, find: Callable[[Image, ViewerModel], Region]) -> None:
         self.wanted.emit(find(self._inputs.chosen().layers[0], self._viewer))
 
     def _draw(self) -> None:

@@ -12,7 +12,7 @@ from napari_srhyper.io.units import ANGLES, LENGTHS, convert, tidy_unit
 from napari_srhyper.model.psf import AiryPSF, DiskPSF, GaussianPSF, MoffatPSF
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.layers.geometry import full_resolution
-from napari_srhyper.plugin.layers.layer_stack import outline
+from napari_srhyper.plugin.layers.layer_stack import empty_stack
 from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.stacks.channels import names_of, wavelengths_of
 from napari_srhyper.stacks.optics import MicroscopePSF
@@ -175,7 +175,7 @@ class PsfForm(Form):
         if layer is None or layer.rgb:
             raise InputError("Open a grey image of the PSF, and choose it as the 'PSF layer'.")
         if (size := self.sampling.get()) is None:
-            own, frames = outline(Source((layer,))), self._frames
+            own, frames = empty_stack(Source((layer,))), self._frames
             if frames is None or NO_UNIT in (own.unit, frames.unit):
                 raise InputError(
                     f"{layer.name!r} and the frames do not both state a pixel size. Enter the "

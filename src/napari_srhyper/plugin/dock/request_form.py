@@ -15,7 +15,7 @@ from napari_srhyper.plugin.dock.option_forms import NO_WCS
 from napari_srhyper.plugin.dock.psf_form import LAYER
 from napari_srhyper.plugin.dock.settings_form import SettingsForm
 from napari_srhyper.plugin.layers.edits import Edit, companion_edits, mask_bits_edit, mask_edit
-from napari_srhyper.plugin.layers.layer_stack import files_of, outline
+from napari_srhyper.plugin.layers.layer_stack import empty_stack, files_of
 from napari_srhyper.plugin.layers.preview import Region
 from napari_srhyper.plugin.layers.preview_cache import PreviewCache
 from napari_srhyper.plugin.layers.request import Request
@@ -29,7 +29,7 @@ from napari_srhyper.plugin.metadata import OPENED, SUGGESTED_SETTINGS
 from napari_srhyper.stacks.stack import AXIS_NAMES, Stack
 
 #: Settings that describe one set of frames, and would silently be wrong for the next.
-OF_THESE_FRAMES = ("exclude", "reference", "shifts", "refine", "mosaic")
+FRAME_SETTINGS = ("exclude", "reference", "shifts", "refine", "mosaic")
 
 
 class RequestForm(Form):
@@ -89,6 +89,7 @@ class RequestForm(Form):
         self.settings.frames.put_window(choices.window)
 
     def get(self, for_any_file: bool = False) -> SavedSettings:
+        """`for_any_file` leaves to each file of a batch the optics that were not typed."""
         axis, stack = self.frame_axis.value, self._stack
         if len(self.frame_axis.choices) < 2:
             axis = None
@@ -109,7 +110,7 @@ class RequestForm(Form):
         source = self.chosen()
         self._follow_calibration()
         request = Request.of(source, self.get(), edits=self.edits(), region=region)
-        outline(source).find_frame_axis(request.choices.frame_axis)
+        empty_stack(source).find_frame_axis(request.choices.frame_axis)
         if region is None:
             self._preview_cache.clear()
             return request
@@ -133,7 +134,7 @@ class RequestForm(Form):
         return edits
 
     def reading(self) -> Reading:
-        """`edits` for a batch, which takes only what is in files."""
+        """The mask bits, dark, flat and grid for a batch, which can use files but not layers."""
         frames = self.settings.frames
         layers = {name: field.value for name, field in frames.companions.items()}
         files: dict[str, Any] = {}
@@ -160,14 +161,14 @@ class RequestForm(Form):
         if self._chosen is None:
             self._chosen = before  # so that the next source is still compared with it
         elif before is None or not set(before.layers) & set(self._chosen.layers):
-            self._start_afresh(before, self._chosen)
+            self._reset_settings(before, self._chosen)
         elif before.is_frames:  # frames were added or removed, so their numbers have moved
             self.settings.change(exclude=(), reference=None)
         self._stack = None
         self._preview_cache.clear()
         self._follow_calibration()
 
-    def _start_afresh(self, before: Source | None, source: Source) -> None:
+    def _reset_settings(self, before: Source | None, source: Source) -> None:
         defaults = Settings()
         self.settings.frames.mask_bits.value = ""  # each mission has its own bits
         if suggested := source.layers[0].metadata.get(SUGGESTED_SETTINGS):
@@ -175,13 +176,13 @@ class RequestForm(Form):
         elif before and SUGGESTED_SETTINGS in before.layers[0].metadata:
             self.settings.put(defaults)  # a sample's PSF says nothing of other optics
         elif before:
-            self.settings.change(**{name: getattr(defaults, name) for name in OF_THESE_FRAMES})
+            self.settings.change(**{name: getattr(defaults, name) for name in FRAME_SETTINGS})
 
     def _follow_calibration(self) -> None:
         """Offer the source's axes and pixel size, if they are not those on offer."""
         before, stack, source = self._stack, None, self.source.value
         with suppress(InputError):  # it is reported when Reconstruct is pressed
-            stack = source and outline(source)
+            stack = source and empty_stack(source)
         self._stack = stack
         self.settings.psf.set_channels(stack)
         if not stack or not before or (stack.scale, stack.units) != (before.scale, before.units):

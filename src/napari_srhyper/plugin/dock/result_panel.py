@@ -16,8 +16,10 @@ from napari_srhyper.plugin.dock.compare_panel import ComparePanel
 from napari_srhyper.plugin.dock.controls import Choice, Form, Tabs, button, column, row, sentence
 from napari_srhyper.plugin.dock.dialogs import file_to_save
 from napari_srhyper.plugin.dock.frames_panel import FramesPanel
-from napari_srhyper.plugin.dock.inspect_panels import LayersPanel, PlotsPanel
+from napari_srhyper.plugin.dock.layers_panel import LayersPanel
+from napari_srhyper.plugin.dock.plots_panel import PlotsPanel
 from napari_srhyper.plugin.dock.status import WARNING_STYLE, Status
+from napari_srhyper.plugin.layers import kinds
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.compare import OneFrame
 from napari_srhyper.plugin.layers.publish import rivals_of, show_part
@@ -26,7 +28,7 @@ from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
 
 MOST_NOTE_LETTERS = 1500
-SAVE_KINDS = {
+SAVE_FORMATS = {
     "OME-TIFF": (".ome.tif", *WRITE_SUFFIXES["TIFF"]),
     "FITS": WRITE_SUFFIXES["FITS"],
     "OME-Zarr": (".ome.zarr",),
@@ -71,7 +73,7 @@ class ResultPanel(QWidget):
             Save=self._save_tab(),
         )
         #: The buttons that start work, of which there is one at a time.
-        self.starters = self.save, self.save_pattern, self.frames.again, self.plots.measure
+        self.job_buttons = self.save, self.save_pattern, self.frames.again, self.plots.measure
         self.tabs.currentChanged.connect(self._stop_showing_frame)
         column(self.summary, self.warnings, self.notes, picker, self.tabs, on=self)
 
@@ -100,9 +102,8 @@ class ResultPanel(QWidget):
 
     def show_run(self, run: Run) -> None:
         self.run = run
-        self.layers.offer_found({kind for kind in parts.FOUND if parts.has(run, kind)})
         # A preview's pattern covers only its region.
-        self.save_pattern.setVisible(parts.has(run, parts.PATTERN) and not run.request.region)
+        self.save_pattern.setVisible(parts.has(run, kinds.PATTERN) and not run.request.region)
         warnings = run.result.warnings
         routine = [note for note in run.result.notes if note not in warnings]
         for label, notes in ((self.warnings, warnings), (self.notes, routine)):
@@ -123,19 +124,17 @@ class ResultPanel(QWidget):
         def layer(of: Run, kind: str) -> Any:
             return next(iter(parts.layers_of(of, self._viewer, kind)[channel:]), None)
 
-        mean, image = layer(run, parts.MEAN), layer(run, parts.RECONSTRUCTION)
+        mean, image = layer(run, kinds.MEAN), layer(run, kinds.RECONSTRUCTION)
         if kept := [rival for rival in rivals_of(run, self._viewer) if rival is not run]:
-            self.compare.choose(layer(kept[-1], parts.RECONSTRUCTION), image, mean)
+            self.compare.choose(layer(kept[-1], kinds.RECONSTRUCTION), image, mean)
         else:
-            self.compare.choose(mean, image, layer(run, parts.HOLD))
+            self.compare.choose(mean, image, layer(run, kinds.HOLD))
 
     def follow_layers(self) -> None:
         self.compare.follow_layers()
         if self.run is None or not (layers := parts.layers_of(self.run, self._viewer)):
             return
-        first = self.run.result.first
-        missing = {k for k in (parts.UNCERTAINTY, parts.RESIDUALS) if getattr(first, k) is None}
-        self.layers.show_state({layer.metadata[PART].kind for layer in layers}, missing)
+        self.layers.show_run(self.run, {layer.metadata[PART].kind for layer in layers})
         self.call.setPlainText(python_for(self.run, self._viewer))
 
     def _show_plane(self) -> None:
@@ -163,7 +162,7 @@ class ResultPanel(QWidget):
     def _show_part(self, kind: str, shown: bool) -> None:
         assert self.run is not None
         self.compare.leave()
-        if getattr(self.run.result.first, kind, True) is None:
+        if parts.needs_rerun(self.run, kind):
             self._rerun(kind, **{kind: True})
             self.follow_layers()  # the box is ticked once the layer is there
         else:
@@ -179,7 +178,7 @@ class ResultPanel(QWidget):
     def _save(self) -> None:
         assert self.run is not None
         result = self.run.result
-        if path := self._ask_for_file("Save the reconstruction", SAVE_KINDS):
+        if path := self._ask_for_file("Save the reconstruction", SAVE_FORMATS):
             self.save_wanted.emit(partial(write, path, result, flux=self.flux.value), path)
 
     def _save_pattern(self) -> None:
@@ -193,8 +192,10 @@ class ResultPanel(QWidget):
             save = partial(pattern_files.save_pattern, path, self.run.result)
             self.save_wanted.emit(save, f"{dark} and {flat.name}")
 
-    def _ask_for_file(self, title: str, kinds: dict[str, tuple[str, ...]]) -> str | None:
+    def _ask_for_file(self, title: str, formats: dict[str, tuple[str, ...]]) -> str | None:
         assert self.run is not None
         source = self.run.result.source
         is_astronomy = source.has_wcs or source.unit == "arcsec"
-        return file_to_save(self, title, dict(reversed(kinds.items())) if is_astronomy else kinds)
+        return file_to_save(
+            self, title, dict(reversed(formats.items())) if is_astronomy else formats
+        )

@@ -25,8 +25,11 @@ SHARPEST, TO_MEASURE = "sharpest", "to measure"
 
 @dataclass
 class _Binding:
-    """One setting's fields. Until they are edited, the value that was put there stands, so that
-    loaded settings lose neither digits nor what no field can show."""
+    """One setting's fields.
+
+    Until they are edited, `get` gives the very value that was `put`, so that loaded settings lose
+    neither digits nor what no field can show.
+    """
 
     fields: list[Any]
     read: Callable[[], Any]

@@ -22,6 +22,7 @@ from napari_srhyper.plugin.dock.request_form import RequestForm
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.in_view import at_position_in_view
+from napari_srhyper.plugin.layers.preview import Region
 from napari_srhyper.plugin.layers.publish import publish, show_part
 from napari_srhyper.plugin.layers.request import Request, Run
 
@@ -36,6 +37,7 @@ class SuperResolutionWidget(QScrollArea):
         super().__init__()
         # napari's proxy would wrap each layer anew, and layers are told apart by identity.
         self.viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        #: The ids of the layers whose removal cancels the running job.
         self._needed_layers: list[Any] = []
         self._on_success: Callable[[Any], None]
         self._is_publishing = False
@@ -64,13 +66,14 @@ class SuperResolutionWidget(QScrollArea):
         settings = self.inputs.settings
         self.setWidget(
             column(
-                *(
-                    self.inputs,
-                    settings.basics,
-                    settings.psf,
-                    row(self.reconstruct, self.keep_last),
-                ),
-                *(self._progress_row, self.status, *self.folds.values(), self._results_row),
+                self.inputs,
+                settings.basics,
+                settings.psf,
+                row(self.reconstruct, self.keep_last),
+                self._progress_row,
+                self.status,
+                *self.folds.values(),
+                self._results_row,
                 margin=6,
             )
         )
@@ -79,15 +82,15 @@ class SuperResolutionWidget(QScrollArea):
 
         self.status.complained.connect(lambda: self.ensureVisible(0, 0))
         self.preview.wanted.connect(self.status.guard(self._reconstruct))
-        self.batch.wanted.connect(self._work)
-        self.inputs.source.changed.connect(self._forget_complaint)
+        self.batch.wanted.connect(self._start_job)
+        self.inputs.source.changed.connect(self._clear_status)
         self.options.described.connect(self.folds["options"].heading.setText)
         self.job.progressed.connect(self._show_progress)
         self.job.succeeded.connect(self._succeed)
         self.job.failed.connect(self.status.complain)
         self.job.cancelled.connect(partial(self.status.say, "Cancelled."))
         self.job.ended.connect(partial(self._show_busy, False))
-        self._listen(True)
+        self._connect_viewer(True)
         for layer in (*viewer.layers, None):
             self.inputs.follow_layers(new=layer)
         self._follow_runs()
@@ -111,17 +114,22 @@ class SuperResolutionWidget(QScrollArea):
         self._results_row.addWidget(panel)
         return panel
 
+    @property
+    def _has_results(self) -> bool:
+        """Whether `results` has been built."""
+        return "results" in vars(self)
+
     def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget out of it.
         if event.type() == QEvent.Type.ParentChange:
-            self._listen(self.parent() is not None)
+            self._connect_viewer(self.parent() is not None)
             if self.parent() is None:
                 self.job.cancel()
-                if "results" in vars(self):
+                if self._has_results:
                     self.results.compare.leave()
         return super().event(event)
 
-    def _listen(self, on: bool) -> None:
+    def _connect_viewer(self, on: bool) -> None:
         layers = self.viewer.layers
         for emitter, listener in (
             (layers.events.inserted, self._follow_layers),
@@ -160,13 +168,12 @@ class SuperResolutionWidget(QScrollArea):
         """Show the run of the selected layer, or else the one on show, or else the newest."""
         runs, active = parts.runs_in(self.viewer), self.viewer.layers.selection.active
         self.keep_last.visible = bool(runs)
-        if not runs and "results" not in vars(self):
+        if not runs and not self._has_results:
             return
         self.results.setVisible(bool(runs))
         part = parts.part_of(active) if active in self.viewer.layers else None
         shown = self.results.run
         run = part.run if part else shown if shown in runs else runs[-1] if runs else None
-        self.results.layers.offer_baselines(run is not None and run.channel_axis is not None)
         if run is None or run is shown:
             self.results.run = run
             self.results.follow_layers()
@@ -175,37 +182,41 @@ class SuperResolutionWidget(QScrollArea):
             self.results.plane.value = at_position_in_view(run, run.result.clearest, self.viewer)
 
     def _follow_sliders(self) -> None:
-        if "results" in vars(self) and (run := self.results.run) and not self._is_publishing:
+        if self._has_results and (run := self.results.run) and not self._is_publishing:
             plane = self.results.plane
             plane.value = at_position_in_view(run, plane.value, self.viewer)
 
-    def _forget_complaint(self) -> None:
+    def _clear_status(self) -> None:
         if not self.job.running:
             self.status.say("")
 
-    def _reconstruct(self, region: Any = None) -> None:
+    def _reconstruct(self, region: Region | None = None) -> None:
         if not self.job.running:
-            self._start(self.inputs.request(region))
+            self._start_run(self.inputs.request(region))
 
-    def _rerun(self, run: Run, changes: dict[str, Any], kinds: Iterable[str]) -> None:
+    def _rerun(self, run: Run, changes: dict[str, Any], layer_kinds: Iterable[str]) -> None:
         if self.job.running:
             return
         source = self.inputs.source.value
         if source and [layer.unique_id for layer in source.layers] == run.request.layer_ids:
             self.inputs.settings.change(**changes)
-        self._start(run.request.changed(**changes), kinds, run)
+        self._start_run(run.request.changed(**changes), layer_kinds, run)
 
-    def _start(self, request: Request, kinds: Iterable[str] = (), again: Run | None = None) -> None:
+    def _start_run(
+        self, request: Request, layer_kinds: Iterable[str] = (), again: Run | None = None
+    ) -> None:
         present = {layer.unique_id for layer in self.viewer.layers}
-        self._work(request.steps(), partial(self._publish, kinds, again))
+        self._start_job(request.steps(), partial(self._publish, layer_kinds, again))
         self._needed_layers = [each for each in request.layer_ids if each in present]
 
     def _save(self, write: Callable[[], None], path: str) -> None:
         if not self.job.running:
-            self._work(run_task(write, "Saving", 0), lambda _: self.status.say(f"Saved {path}."))
+            self._start_job(
+                run_task(write, "Saving", 0), lambda _: self.status.say(f"Saved {path}.")
+            )
             self.cancel.setEnabled(False)  # a write cannot be stopped half-way
 
-    def _work(self, steps: Steps[Any], on_success: Callable[[Any], None]) -> None:
+    def _start_job(self, steps: Steps[Any], on_success: Callable[[Any], None]) -> None:
         self._on_success = on_success
         self._show_busy(True)
         self._show_progress(Progress("Starting", 0))
@@ -223,8 +234,8 @@ class SuperResolutionWidget(QScrollArea):
         self.cancel.setEnabled(busy)
         for control in (self.reconstruct, self.preview, self.batch):
             control.setEnabled(not busy)
-        if "results" in vars(self):
-            for control in self.results.starters:
+        if self._has_results:
+            for control in self.results.job_buttons:
                 control.setEnabled(not busy)
 
     def _show_progress(self, progress: Progress) -> None:
@@ -235,7 +246,7 @@ class SuperResolutionWidget(QScrollArea):
         self.status.say("")
         self._on_success(outcome)
 
-    def _publish(self, kinds: Iterable[str], again: Run | None, run: Run) -> None:
+    def _publish(self, layer_kinds: Iterable[str], again: Run | None, run: Run) -> None:
         mode = self.results.compare.mode
         self.results.compare.leave()
         # A run that only measures more gives the same image, so there is nothing to keep.
@@ -246,7 +257,7 @@ class SuperResolutionWidget(QScrollArea):
             if run.result.source.axes.endswith("S"):
                 dims.ndisplay = 2  # napari 0.10 cannot add a hidden RGB image to the 3D view
             publish(run, self.viewer, self.keep_last.value and not is_same, again)
-            for kind in kinds:
+            for kind in layer_kinds:
                 show_part(run, kind, True, self.viewer)
         finally:
             dims.ndisplay = ndisplay

@@ -27,17 +27,17 @@ def channel_groups(images: Sequence[Image]) -> list[list[Image]]:
     groups: list[list[Image]] = []
     open_groups: dict[Any, list[Image]] = {}
     for layer in images:
-        if layer.ndim < 3 or layer.rgb or (key := _origin(layer)) is None:
+        if layer.ndim < 3 or layer.rgb or (key := _image_key(layer)) is None:
             continue
         group = open_groups.get(key, [])
-        if not group or not (OPENED in layer.metadata or _continues(group, layer)):
+        if not group or not (OPENED in layer.metadata or _is_next_channel(group, layer)):
             groups.append(group := [])
             open_groups[key] = group
         group.append(layer)
     return [group for group in groups if len(group) > 1]
 
 
-def _origin(layer: Image) -> Any:
+def _image_key(layer: Image) -> Any:
     """What the channels of one image have in common. None if the layer cannot be one."""
     if OPENED in layer.metadata:
         opened = as_opened(layer)
@@ -46,7 +46,7 @@ def _origin(layer: Image) -> Any:
     return source.path, source.sample, full_resolution(layer).shape, tuple(layer.scale)
 
 
-def _continues(group: list[Image], layer: Image) -> bool:
+def _is_next_channel(group: list[Image], layer: Image) -> bool:
     # Layers from a script have no source, but `channel_axis` makes them add up.
     is_related = layer.source.path or layer.source.sample or layer.blending == "additive"
     return bool(is_related) and all(layer.colormap.name != other.colormap.name for other in group)

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from napari.components import ViewerModel
 from napari.layers import Image
 
+from napari_srhyper.plugin.layers import kinds
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.channels import channel_groups
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.layers.sources import own_images
 from napari_srhyper.plugin.metadata import TEMPORARY
-
-#: What a run of several channels leaves out of the viewer. The first is compared by default.
-BASELINES = (parts.MEAN, parts.HOLD, parts.G_SUM)
 
 
 class Comparable:
@@ -26,7 +24,9 @@ class Comparable:
         viewer, before, self._spares = self._viewer, self._spares, {}
         for run in (run for run in parts.runs_in(viewer) if run.channel_axis is not None):
             label = parts.label_of(run, viewer)
-            for kind in (kind for kind in BASELINES if not parts.layers_of(run, viewer, kind)):
+            for kind in (
+                kind for kind in kinds.BASELINES if not parts.layers_of(run, viewer, kind)
+            ):
                 made = before.get((run, kind)) or parts.make_layers(run, kind, label)
                 self._spares[run, kind] = [layer for layer in made if isinstance(layer, Image)]
 
@@ -41,7 +41,7 @@ class Comparable:
         """What to compare one channel of a reconstruction with."""
         if layer is None or (part := parts.part_of(layer)) is None:
             return None
-        spares = self._spares.get((part.run, BASELINES[0]))
+        spares = self._spares.get((part.run, kinds.BASELINES[0]))
         return spares[self._channels(layer).index(layer)] if spares else None
 
     def with_all_channels(self, layers: Sequence[Image]) -> list[list[Image]]:
@@ -53,6 +53,6 @@ class Comparable:
     def _channels(self, layer: Image) -> list[Image]:
         groups = [*self._spares.values(), *channel_groups(own_images(self._viewer))]
         if part := parts.part_of(layer):
-            kin = parts.layers_of(part.run, self._viewer, part.kind)
-            groups.append([other for other in kin if isinstance(other, Image)])
+            siblings = parts.layers_of(part.run, self._viewer, part.kind)
+            groups.append([other for other in siblings if isinstance(other, Image)])
         return next((group for group in groups if layer in group), [layer])

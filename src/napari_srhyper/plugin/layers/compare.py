@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 from napari.experimental import layers_linked
 from napari.layers import Image, Layer
 
+from napari_srhyper.plugin.contrast import DISPLAY_SETTINGS
 from napari_srhyper.plugin.layers.geometry import (
     apply,
     full_resolution,
@@ -18,7 +19,6 @@ from napari_srhyper.plugin.layers.geometry import (
 )
 from napari_srhyper.plugin.metadata import TEMPORARY
 
-SHARED_LOOK = ("contrast_limits", "gamma", "colormap")
 OUTLINE = {"visible": True, "points": False, "line_color": "orange", "line_thickness": 2}
 GRIP_SCREEN_PIXELS = 12
 
@@ -28,9 +28,9 @@ Group = Sequence[Image]
 
 
 class Comparison(ExitStack):
-    """Shows only `groups` among the images, named, and each channel as the last group shows it.
+    """Hides all images but `groups`, which show their names and take the last group's contrast.
 
-    A layer that is not in the viewer is added for the time.
+    A layer that is not in the viewer is added until the comparison is closed.
     """
 
     def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
@@ -54,13 +54,13 @@ class Comparison(ExitStack):
         for group in self.groups:
             lowest = min(group, key=viewer.layers.index)
             for layer, model in zip(group, self.groups[-1], strict=True):
-                look = {name: getattr(model, name) for name in SHARED_LOOK}
+                display = {name: getattr(model, name) for name in DISPLAY_SETTINGS}
                 blending = "translucent" if layer is lowest else "additive"
-                self.keep(layer, "contrast_limits", "contrast_limits_range")
-                self.change(layer, opacity=1.0, blending=blending, **look)
+                self.restore_on_close(layer, "contrast_limits", "contrast_limits_range")
+                self.change(layer, opacity=1.0, blending=blending, **display)
                 self.change(layer.name_overlay, visible=True)
         for channel in zip(*self.groups, strict=True) if len(groups) > 1 else ():
-            self.enter_context(layers_linked(channel, SHARED_LOOK))
+            self.enter_context(layers_linked(channel, DISPLAY_SETTINGS))
 
     def add_copy(self, layer: Image, name: str, above: Image | None = None) -> Image:
         """A view of `layer`, which lasts as long as the comparison."""
@@ -72,7 +72,7 @@ class Comparison(ExitStack):
             units=layer.units,
             axis_labels=layer.axis_labels,
             metadata={TEMPORARY: True},
-            **{name: getattr(layer, name) for name in SHARED_LOOK},
+            **{name: getattr(layer, name) for name in DISPLAY_SETTINGS},
         )
         layers = self.viewer.layers
         layers.insert(len(layers) if above is None else layers.index(above) + 1, copy)
@@ -84,12 +84,13 @@ class Comparison(ExitStack):
         if layer in self.viewer.layers:
             self.viewer.layers.remove(layer)
 
-    def keep(self, target: Any, *names: str) -> None:
+    def restore_on_close(self, target: Any, *names: str) -> None:
         for name in names:
             self.callback(setattr, target, name, getattr(target, name))
 
     def change(self, target: Any, **values: Any) -> None:
-        self.keep(target, *values)
+        """Set attributes for as long as the comparison lasts."""
+        self.restore_on_close(target, *values)
         for name, value in values.items():
             setattr(target, name, value)
 
@@ -112,7 +113,7 @@ class SideBySide(Comparison):
 
     def __init__(self, viewer: ViewerModel, groups: Sequence[Group]) -> None:
         super().__init__(viewer, groups)
-        self.keep(viewer.scene.camera, "center", "zoom")
+        self.restore_on_close(viewer.scene.camera, "center", "zoom")
         for layer in viewer.layers:  # any other visible layer would take a tile
             self.change(layer, visible=layer in self.layers)
         if (stride := len(groups[0])) > 1:  # napari fills its tiles from the bottom of the list
@@ -168,11 +169,11 @@ class Split(Comparison):
             self.change(right.name_overlay, position="bottom_right")
             top = self.add_copy(left, f"{left.name} (left)", above=top)
             top.blending = "additive" if self.covers else "translucent"
-            for name in SHARED_LOOK:
+            for name in DISPLAY_SETTINGS:
                 setattr(top, name, getattr(right, name))
             top.name_overlay.visible = True
             self.covers.append(top)
-            self.enter_context(layers_linked([top, right], SHARED_LOOK))
+            self.enter_context(layers_linked([top, right], DISPLAY_SETTINGS))
         self.cover.bounding_box.update(OUTLINE)
         viewer.mouse_drag_callbacks.append(self._drag)
         self.callback(viewer.mouse_drag_callbacks.remove, self._drag)

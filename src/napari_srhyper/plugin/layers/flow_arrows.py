@@ -13,17 +13,17 @@ from napari.layers import Layer, Vectors
 
 from napari_srhyper.model.flow import REPORT_STEP
 from napari_srhyper.pipeline.result import Result
-from napari_srhyper.plugin.layers.geometry import apply, to_canvas
+from napari_srhyper.plugin.layers.geometry import slider_point
 from napari_srhyper.plugin.layers.request import Run
 
 #: Along the longer side of a frame. More could not be told apart on a screen.
 MOST_ARROWS = 64
 #: How many frames set the magnification, and the percentile of their arrows that spans a gap.
-FRAMES_ASKED, LONG = 16, 95
+SAMPLED_FRAMES, LONG_PERCENTILE = 16, 95
 
 
 class Arrows:
-    """Those of one source layer, whose axes are the stack's `kept` ones."""
+    """The arrows over one source layer, whose axes are the stack's `kept` ones."""
 
     def __init__(self, run: Run, channel: int, kept: list[int]) -> None:
         self._run, self._channel, self._kept = run, channel, kept
@@ -41,10 +41,10 @@ class Arrows:
         data[-1, 0] = self._last  # two arrows of no length keep the sliders' range
         self._fill(data, np.zeros(len(self._kept), int))
         gap, flow = REPORT_STEP * self._stride, next(iter(self._flows.values()))
-        sizes = np.linalg.norm(flow[:: math.ceil(len(flow) / FRAMES_ASKED)], axis=1)
-        long = np.percentile(sizes[sizes > 0], LONG) if sizes.any() else gap
-        look = {"vector_style": "arrow", "edge_color": "orange", "edge_width": gap / 12}
-        return Vectors(data, length=max(round(gap / long), 1), opacity=1, **look, **options)
+        sizes = np.linalg.norm(flow[:: math.ceil(len(flow) / SAMPLED_FRAMES)], axis=1)
+        long = np.percentile(sizes[sizes > 0], LONG_PERCENTILE) if sizes.any() else gap
+        display = {"vector_style": "arrow", "edge_color": "orange", "edge_width": gap / 12}
+        return Vectors(data, length=max(round(gap / long), 1), opacity=1, **display, **options)
 
     def follow(self, layer: Layer, viewer: ViewerModel) -> None:
         """Keep the `layer` at the frame in view, for as long as it is in the viewer."""
@@ -52,8 +52,7 @@ class Arrows:
         def update() -> None:
             if layer not in viewer.layers:  # its removal moves the sliders before it is announced
                 return
-            point = apply(np.linalg.inv(to_canvas(layer, viewer)), viewer.dims.point[-layer.ndim :])
-            self._fill(layer.data, np.clip(point.round().astype(int), 0, self._last))
+            self._fill(layer.data, np.clip(slider_point(layer, viewer), 0, self._last))
             layer.refresh(extent=False)
 
         def leave(event: Any) -> None:

@@ -38,6 +38,7 @@ def trailing(matrix: np.ndarray, ndim: int) -> np.ndarray:
 
 
 def apply(matrix: np.ndarray, points: Any) -> np.ndarray:
+    """`(..., n)` points under a homogeneous `(n + 1, n + 1)` matrix."""
     return np.asarray(np.asarray(points, float) @ matrix[:-1, :-1].T + matrix[:-1, -1])
 
 
@@ -46,11 +47,16 @@ def in_pixels(points: Any, layer: Layer, viewer: ViewerModel) -> np.ndarray:
     return apply(np.linalg.inv(trailing(to_canvas(layer, viewer), 2)), points)
 
 
+def slider_point(layer: Layer, viewer: ViewerModel) -> np.ndarray:
+    """The nearest indices in a layer's data to where the sliders stand. They may lie outside it."""
+    point = apply(np.linalg.inv(to_canvas(layer, viewer)), viewer.dims.point[-layer.ndim :])
+    return point.round().astype(int)
+
+
 def current_plane(layer: Layer, viewer: ViewerModel) -> tuple[int, ...]:
     """The index of the plane that the sliders choose, along a layer's leading axes."""
-    index = apply(np.linalg.inv(to_canvas(layer, viewer)), viewer.dims.point[-layer.ndim :])
     sizes = np.array(full_resolution(layer).shape[: layer.ndim - 2])
-    return tuple(int(i) for i in np.clip(np.round(index[:-2]), 0, sizes - 1))
+    return tuple(int(i) for i in np.clip(slider_point(layer, viewer)[:-2], 0, sizes - 1))
 
 
 def view_corners(viewer: ViewerModel) -> np.ndarray:

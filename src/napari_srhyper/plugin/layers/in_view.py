@@ -2,6 +2,7 @@
 
 from napari.components import ViewerModel
 
+from napari_srhyper.plugin.layers import kinds
 from napari_srhyper.plugin.layers import result_layers as parts
 from napari_srhyper.plugin.layers.geometry import current_plane
 from napari_srhyper.plugin.layers.request import Run
@@ -13,7 +14,7 @@ def at_position_in_view(run: Run, index: Index, viewer: ViewerModel) -> Index:
     """`index`, moved to the well or stage position in view. napari's slider shows no names."""
     layout = run.result.layout
     letters = [layout.stack.axes[axis] for axis in layout.plane_axes]
-    layer = next(iter(parts.layers_of(run, viewer, parts.RECONSTRUCTION)), None)
+    layer = next(iter(parts.layers_of(run, viewer, kinds.RECONSTRUCTION)), None)
     if "R" not in letters or layer is None or AXIS_NAMES["R"] not in layer.axis_labels:
         return index
     shown = current_plane(layer, viewer)[layer.axis_labels.index(AXIS_NAMES["R"])]

@@ -15,7 +15,7 @@ from napari_srhyper.io.read import read
 from napari_srhyper.io.units import known_unit
 from napari_srhyper.plugin.layers.channels import colour_of, distinct_names
 from napari_srhyper.plugin.layers.geometry import full_resolution, to_world
-from napari_srhyper.plugin.layers.sources import Source, is_mosaic
+from napari_srhyper.plugin.layers.sources import Source, has_detectors
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.plugin.opened import as_opened
 from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT, Stack
@@ -23,8 +23,8 @@ from napari_srhyper.stacks.stack import AXIS_NAMES, NO_UNIT, Stack
 _LETTERS = {label: letter for letter in "TICZER" for label in (letter.lower(), AXIS_NAMES[letter])}
 
 
-def outline(source: Source) -> Stack:
-    """The source's axes and calibration, around data that holds nothing. Reads no pixel."""
+def empty_stack(source: Source) -> Stack:
+    """The source's shape, axes and calibration, with zeros as data. Reads no pixel."""
     first = source.layers[0]
     shape = _common_shape(source.layers)
     axes = [_LETTERS.get(label.lower(), "Q") for label in first.axis_labels[:-2]] + ["Y", "X"]
@@ -46,24 +46,24 @@ def outline(source: Source) -> Stack:
 
 def stack_loader(source: Source) -> Callable[[], Stack]:
     """Take what is needed from the layers now, and leave the slow part for a worker to call."""
-    stack = outline(source)
+    stack = empty_stack(source)
     for layer in source.layers:
         if layer.source.reader_plugin == "napari" and format_of(layer.source.path or "") == "FITS":
             raise InputError(
                 f"{layer.name!r} was opened by napari's own reader, which misreads FITS. Open it "
                 "again with File > Open with Plugin, and choose Super-resolution."
             )
-    if any(map(is_mosaic, source.layers)) and not files_of(source):
+    if any(map(has_detectors, source.layers)) and not files_of(source):
         raise InputError(
             f"{source.name!r} holds several detectors, which only their files' WCS can join, and "
             "is no longer as it was opened. Open the files again."
         )
     if source.is_frames and (paths := files_of(source)):
-        return partial(_read_as, paths, stack)
+        return partial(_read_at_scale, paths, stack)
     arrays = [full_resolution(layer) for layer in source.layers]
     if source.layers[0].rgb:  # without the alpha channel
-        arrays = [_unread(array)[..., :3] for array in arrays]
-    return partial(_filled, _with_file_facts(stack, source), arrays)
+        arrays = [_sliceable(array)[..., :3] for array in arrays]
+    return partial(_with_data, _with_file_facts(stack, source), arrays)
 
 
 def files_of(source: Source) -> list[str]:
@@ -152,7 +152,7 @@ def _with_channel_facts(stack: Stack, source: Source) -> Stack:
     )
 
 
-def _read_as(paths: list[str], shown: Stack) -> Stack:
+def _read_at_scale(paths: list[str], shown: Stack) -> Stack:
     """The files with their masks, errors and WCS, at the scale that the layers show."""
     stack = read(paths)
     count = len(shown.axes) - 1
@@ -160,9 +160,9 @@ def _read_as(paths: list[str], shown: Stack) -> Stack:
     return replace(stack, scale=scale, units=units)
 
 
-def _filled(stack: Stack, arrays: list[Any]) -> Stack:
+def _with_data(stack: Stack, arrays: list[Any]) -> Stack:
     if len(arrays) == 1:
-        return replace(stack, data=_unread(arrays[0]))
+        return replace(stack, data=_sliceable(arrays[0]))
     axis = stack.y_axis - 1
     # Frames are small enough to copy. Whole channels, and whatever is lazy, are left in place.
     if axis == 0 and all(isinstance(array, np.ndarray) for array in arrays):
@@ -172,7 +172,7 @@ def _filled(stack: Stack, arrays: list[Any]) -> Stack:
     return replace(stack, data=da.stack([_lazy(array) for array in arrays], axis))
 
 
-def _unread(array: Any) -> Any:
+def _sliceable(array: Any) -> Any:
     """An array whose slices read nothing. Those of a layer's other array-likes might."""
     return array if isinstance(array, np.ndarray) else _lazy(array)
 

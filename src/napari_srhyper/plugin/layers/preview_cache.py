@@ -8,7 +8,7 @@ from typing import Any
 from napari.layers import Image
 
 from napari_srhyper.plugin.layers.edits import Edit
-from napari_srhyper.plugin.layers.layer_stack import outline
+from napari_srhyper.plugin.layers.layer_stack import empty_stack
 from napari_srhyper.plugin.layers.request import Request
 from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.plugin.opened import as_opened
@@ -40,7 +40,7 @@ class PreviewCache:
         if not all(as_opened(layer) for layer in layers if layer is not None):
             self.clear()
             return request
-        stack = outline(source)
+        stack = empty_stack(source)
         calibration = [getattr(stack, own.name) for own in fields(stack) if own.name != "data"]
         key = [layer and as_opened(layer) for layer in layers], calibration, mask_bits
         if self._load is None or key != self._key:

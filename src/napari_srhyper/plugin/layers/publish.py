@@ -9,8 +9,10 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 
 from napari_srhyper.pipeline.settings import Settings
+from napari_srhyper.plugin.contrast import DISPLAY_SETTINGS
+from napari_srhyper.plugin.layers import kinds
 from napari_srhyper.plugin.layers import result_layers as parts
-from napari_srhyper.plugin.layers.compare import OUTLINE, SHARED_LOOK
+from napari_srhyper.plugin.layers.compare import OUTLINE
 from napari_srhyper.plugin.layers.geometry import apply, to_canvas, trailing
 from napari_srhyper.plugin.layers.request import Run
 from napari_srhyper.plugin.metadata import PART
@@ -39,13 +41,13 @@ def publish(run: Run, viewer: ViewerModel, keep_last: bool, again: Run | None) -
     stale += [] if run.request.region else [r for r in earlier if r.request.region]
     label = _label(run, [rival for rival in rivals if rival not in stale])
     # Four layers for each channel would crowd the list, so the baselines are added on request.
-    kinds = (parts.HOLD, parts.G_SUM, parts.MEAN) if run.channel_axis is None else ()
+    added = (kinds.HOLD, kinds.G_SUM, kinds.MEAN) if run.channel_axis is None else ()
     # Built before anything is removed, so that a failure loses nothing.
-    baselines = [layer for kind in kinds for layer in parts.make_layers(run, kind, label)]
-    images = list(parts.make_layers(run, parts.RECONSTRUCTION, label))
-    tuned = parts.layers_of(earlier[-1], viewer, parts.RECONSTRUCTION) if earlier else []
+    baselines = [layer for kind in added for layer in parts.make_layers(run, kind, label)]
+    images = list(parts.make_layers(run, kinds.RECONSTRUCTION, label))
+    tuned = parts.layers_of(earlier[-1], viewer, kinds.RECONSTRUCTION) if earlier else []
     for layer, before in zip([*baselines, *images], itertools.cycle(tuned)):
-        for name in SHARED_LOOK if len(tuned) == len(images) else ():
+        for name in DISPLAY_SETTINGS if len(tuned) == len(images) else ():
             setattr(layer, name, getattr(before, name))
     for layer in baselines:
         layer.visible = False
@@ -81,7 +83,7 @@ def _refill(old: list[Layer], new: list[Layer], viewer: ViewerModel) -> list[Lay
         return new
     _replace([layer for layer in old if layer not in reused], [], viewer)
     for layer, model in zip(reused, new, strict=True):
-        for name in (*_CONTENT, *SHARED_LOOK):
+        for name in (*_CONTENT, *DISPLAY_SETTINGS):
             setattr(layer, name, getattr(model, name))
     if list(viewer.layers)[-len(reused) :] != reused:
         viewer.layers.move_multiple(map(viewer.layers.index, reused), len(viewer.layers))
@@ -134,6 +136,7 @@ def _label(run: Run, rivals: list[Run]) -> str:
 
 
 def _in_words(name: str, value: Any) -> str:
+    """A setting for a layer's name, such as "no outliers", "sar" or "Gaussian 1.2"."""
     name = name.replace("_", " ")
     if value is None or value is False or (isinstance(value, tuple | list) and not value):
         return f"no {name}"

@@ -11,10 +11,9 @@ from napari.layers import Image
 
 from napari_srhyper.io.settings_file import SavedSettings
 from napari_srhyper.pipeline.tasks import Steps, run_task
+from napari_srhyper.plugin.contrast import DISPLAY_SETTINGS
 from napari_srhyper.plugin.layers.edits import Edit
-from napari_srhyper.plugin.layers.geometry import (
-    to_world,
-)
+from napari_srhyper.plugin.layers.geometry import to_world
 from napari_srhyper.plugin.layers.layer_stack import files_of, stack_loader
 from napari_srhyper.plugin.layers.preview import Region, cropped
 from napari_srhyper.plugin.layers.sources import Source
@@ -27,30 +26,31 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
-    """Where a source layer lay and how it looked. It outlives the layer."""
+class LayerState:
+    """A source layer's place and display settings when a run began. It outlives the layer."""
 
     layer_id: Any
     #: The names of the exposures that it shows.
     exposure_names: tuple[str, ...]
+    #: The homogeneous matrix from its data coordinates to the world.
     world: np.ndarray
     units: tuple[Any, ...]
     axis_labels: tuple[str, ...]
-    look: dict[str, Any]
+    display: dict[str, Any]
 
     @classmethod
-    def of(cls, layer: Image) -> Origin:
-        look = {name: getattr(layer, name) for name in ("colormap", "contrast_limits", "gamma")}
+    def of(cls, layer: Image) -> LayerState:
+        display = {name: getattr(layer, name) for name in DISPLAY_SETTINGS}
         place = to_world(layer), layer.units, layer.axis_labels
         opened = layer.metadata.get(OPENED)
         names = tuple(exposure.name for exposure in opened.stack.exposures) if opened else ()
-        return cls(layer.unique_id, names, *place, look)
+        return cls(layer.unique_id, names, *place, display)
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
     name: str
-    origins: tuple[Origin, ...]
+    states: tuple[LayerState, ...]
     load: Callable[[], Stack]
     choices: SavedSettings
     #: The files that hold the source, if any do.
@@ -64,13 +64,13 @@ class Request:
 
     @classmethod
     def of(cls, source: Source, choices: SavedSettings, **rest: Any) -> Request:
-        origins = tuple(map(Origin.of, source.layers))
+        states = tuple(map(LayerState.of, source.layers))
         load, paths = stack_loader(source), files_of(source)
-        return cls(source.name, origins, load, choices, paths, source.is_channels, **rest)
+        return cls(source.name, states, load, choices, paths, source.is_channels, **rest)
 
     @property
     def layer_ids(self) -> list[Any]:
-        return [origin.layer_id for origin in self.origins]
+        return [state.layer_id for state in self.states]
 
     def changed(self, **settings: Any) -> Request:
         chosen = replace(self.choices.settings, **settings)
@@ -118,17 +118,17 @@ class Run:
 
     def locate(self, frame: int, index: Index) -> tuple[Any, list[int]]:
         """The id of the layer that holds a plane's frame, and the place along its leading axes."""
-        layout, origins = self.result.layout, self.request.origins
+        layout, states = self.result.layout, self.request.states
         place = np.add(self.corner(index), self.start).tolist()
         place[layout.frame_axis] = frame
         place = place[: layout.stack.y_axis]
         if self.channel_axis is not None:
-            return origins[place.pop()].layer_id, place
-        if not origins[1:]:
-            return origins[0].layer_id, place
+            return states[place.pop()].layer_id, place
+        if not states[1:]:
+            return states[0].layer_id, place
         # Files may have been skipped or put in order, so their names come first.
         name = layout.exposures[frame - self.start[0]].name if layout.exposures else None
-        named = [origin for origin in origins if name in origin.exposure_names]
-        each = max(len(origins[0].exposure_names), 1) if len(origins[0].units) > 2 else 1
-        origin = named[0] if len(named) == 1 else origins[frame // each]
-        return origin.layer_id, [frame % each] * (each > 1)
+        named = [state for state in states if name in state.exposure_names]
+        per_layer = max(len(states[0].exposure_names), 1) if len(states[0].units) > 2 else 1
+        state = named[0] if len(named) == 1 else states[frame // per_layer]
+        return state.layer_id, [frame % per_layer] * (per_layer > 1)

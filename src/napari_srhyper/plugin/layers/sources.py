@@ -15,13 +15,16 @@ from napari_srhyper.plugin.metadata import OPENED, PART, TEMPORARY
 
 @dataclass(frozen=True)
 class Source:
-    """One layer, several 2D layers or mosaic exposures as frames, or several stacks as channels."""
+    """One layer, or several: stacks as channels, and 2D layers as frames.
+
+    An exposure with several detectors counts as a 2D layer.
+    """
 
     layers: tuple[Image, ...]
 
     @property
     def is_frames(self) -> bool:
-        return len(self.layers) > 1 and (self.layers[0].ndim == 2 or is_mosaic(self.layers[0]))
+        return len(self.layers) > 1 and (self.layers[0].ndim == 2 or has_detectors(self.layers[0]))
 
     @property
     def is_channels(self) -> bool:
@@ -45,7 +48,7 @@ class Source:
         return f"{len(self.layers)} layers as {kind}: {self.layers[0].name}, ..."
 
 
-def is_mosaic(layer: Image) -> bool:
+def has_detectors(layer: Image) -> bool:
     """Whether the layer's one slider runs over the detectors of a mosaic camera."""
     opened = layer.metadata.get(OPENED)
     return bool(opened) and layer.ndim == 3 and len(opened.stack.detectors) > 1
@@ -67,7 +70,7 @@ def sources_in(viewer: ViewerModel, set_aside: Container[Layer]) -> list[Source]
     for layer in images:
         opened = layer.metadata.get(OPENED)
         is_channel = opened and opened.channel is not None
-        if (layer.ndim == 2 or is_mosaic(layer)) and not is_channel and layer not in set_aside:
+        if (layer.ndim == 2 or has_detectors(layer)) and not is_channel and layer not in set_aside:
             groups[full_resolution(layer).shape].append(layer)
     selected = [layer for layer in images if layer in viewer.layers.selection]
     every = (*channel_groups(images), *groups.values(), selected)
