@@ -1,5 +1,6 @@
 import gc
 from contextlib import suppress
+from importlib import import_module
 
 import napari
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from qtpy.QtCore import QThreadPool
 from spot_bursts import burst
 
+import napari_srhyper as sr
 from napari_srhyper.plugin.dock import dialogs
 
 #: Long enough to compile the kernels on a slow machine. No test is timed by it.
@@ -18,7 +20,12 @@ def window(qapp):
     """One real viewer for all tests, since each takes seconds to open."""
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
-    gc.freeze()  # napari collects garbage at each removal of a layer, which is slow on a full heap
+    # napari collects garbage at each removal of a layer, which is slow on a full heap. So the
+    # libraries and kernels that a run loads are put out of the collector's reach.
+    for module in ("astropy.io.fits", "astropy.wcs", "napari_srhyper.plugin.dock.result_panel"):
+        import_module(module)
+    sr.reconstruct_stack(sr.Stack(burst().frames))
+    gc.freeze()
     yield viewer
     gc.unfreeze()
     viewer.close()
