@@ -101,6 +101,26 @@ def test_every_plot_draws_and_follows_the_theme(viewer, finished, press):
     assert panel.plot.backgroundBrush().color().lightness() > 200
 
 
+def test_the_noise_plot_numbers_a_window_s_frames_as_the_table_does(viewer, quick, press):
+    viewer.add_image(burst().frames)
+    quick.inputs.settings.frames.window_length.value = "4"
+    assert press() == ""
+    results = quick.results
+    results.plane.value, results.plots.kind.value = (1,), "Noise per frame"
+    plotted = np.concatenate([item.xData for item in results.plots.plot.listDataItems()])
+    listed = [results.frames.table.item(row, 0).value for row in range(4)]
+    assert sorted(plotted) == listed == [4, 5, 6, 7]
+
+
+def test_a_drawn_line_s_profile_is_scrolled_into_view(viewer, finished):
+    compare = finished.results.compare
+    finished.folds["options"].heading.click()
+    compare.draw.click()
+    viewer.layers["profile line"].add_lines([[2, 2], [20, 30]])
+    assert compare.plot.visibleRegion().boundingRect() == compare.plot.rect()
+    assert finished.verticalScrollBar().value() > 0
+
+
 @pytest.mark.parametrize("kind", ["coverage", "rejected pixels", "residuals", "uncertainty"])
 def test_optional_layers_come_and_go(viewer, finished, press, kind):
     box = finished.results.layers.boxes[kind]

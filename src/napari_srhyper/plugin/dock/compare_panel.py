@@ -24,6 +24,7 @@ LEGEND_LETTERS = 40
 class ComparePanel(QWidget):
     complained = Signal(str)
     left_comparison = Signal()
+    line_drawn = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
@@ -78,7 +79,7 @@ class ComparePanel(QWidget):
         self.third.offer([("None", None), *images])
         for layer in layers:
             if isinstance(layer, Shapes):
-                layer.events.data.connect(self.plot_profile)  # napari connects a method only once
+                layer.events.data.connect(self._follow_shapes)  # napari connects a method only once
         self.plot_profile()
 
     def choose(self, left: Image | None, right: Image | None, third: Image | None) -> None:
@@ -112,6 +113,12 @@ class ComparePanel(QWidget):
             ]
             units = self._viewer.layers.units
             plots.profiles(self.plot, curves, f"{units[-1]:~}" if units else "world units")
+
+    def _follow_shapes(self) -> None:
+        had_line = not self.plot.isHidden()
+        self.plot_profile()
+        if self.plot.isVisible() and not had_line:
+            self.line_drawn.emit()
 
     def _toggle(self, mode: Any) -> None:
         if isinstance(self.comparison, mode):

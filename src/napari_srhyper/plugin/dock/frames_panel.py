@@ -38,8 +38,7 @@ class FramesPanel(QWidget):
 
     def show_run(self, run: Run, index: Index) -> None:
         self._run = run
-        plane, layout = run.result.planes[index], run.result.layout
-        frames = [run.start[layout.frame_axis] + frame for frame in layout.frames(index)]
+        plane, frames = run.result.planes[index], run.frames(index)
         self._remarks = dict(zip(frames, plane.remarks, strict=True))
         self.remark.setText("Click a row to see that frame.")
         self.table.fill(plane.table | {"frame": frames}, set(run.request.choices.settings.exclude))

@@ -66,14 +66,14 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]  # pyqtgraph has no types
             label.setText(label.text, color=text)
 
 
-def drift(plot: Plot, result: Result) -> None:
+def drift(plot: Plot, result: Result, frames: Sequence[int]) -> None:
     plot.start("dx (input pixels)", "dy (input pixels)", square=True)
     dy, dx = result.shifts[result.used].T
     plot.line(dx, dy, GREY)
     _mark_frames(plot, result, result.shifts[:, ::-1])
 
 
-def phases(plot: Plot, result: Result) -> None:
+def phases(plot: Plot, result: Result, frames: Sequence[int]) -> None:
     label = f"dx within a pixel (coverage {result.phase_coverage:.0%})"
     plot.start(label, "dy within a pixel", square=True)
     for edge in np.linspace(0, 1, result.settings.factor + 1):
@@ -83,23 +83,23 @@ def phases(plot: Plot, result: Result) -> None:
     _mark_frames(plot, result, (result.shifts[:, ::-1] + 0.5 / result.settings.factor) % 1)
 
 
-def noise(plot: Plot, result: Result) -> None:
+def noise(plot: Plot, result: Result, frames: Sequence[int]) -> None:
     plot.start("frame", "noise (frame units)")
     sigma = np.sqrt(result.noise_variance)
-    points = np.column_stack([np.arange(len(sigma)), sigma])
+    points = np.column_stack([frames, sigma])
     _mark_frames(plot, result, points)
     plot.dots(points[~result.used & np.isfinite(sigma)], PINK)
     plot.setYRange(0, 1.1 * sigma[np.isfinite(sigma)].max())
 
 
-def convergence(plot: Plot, result: Result) -> None:
+def convergence(plot: Plot, result: Result, frames: Sequence[int]) -> None:
     plot.start("iteration", "value / final value", log_y=True)
     relative, steps = result.history / result.history[-1:], np.arange(result.iterations) + 1
     plot.line(steps, relative[:, 0], BLUE, "alpha")
     plot.line(steps, relative[:, 1], ORANGE, "noise variance")
 
 
-def resolution(plot: Plot, result: Result) -> None:
+def resolution(plot: Plot, result: Result, frames: Sequence[int]) -> None:
     plot.start("cycles per input pixel", "ring correlation")
     if (curves := result.resolution) is not None:
         plot.plot(curves.frequencies[[0, -1]], [THRESHOLD] * 2, pen=GREY)
@@ -108,8 +108,8 @@ def resolution(plot: Plot, result: Result) -> None:
         plot.setYRange(-0.1, 1.4)
 
 
-#: What draws each plot, and how to read it.
-RESULT_PLOTS: dict[str, tuple[Callable[[Plot, Result], None], str]] = {
+#: What draws each plot from a result and its frames' numbers, and how to read it.
+RESULT_PLOTS: dict[str, tuple[Callable[[Plot, Result, Sequence[int]], None], str]] = {
     "Drift track": (drift, "Where each frame lay, in order. Orange: suspect."),
     "Sub-pixel coverage": (phases, "The frames within a pixel. Orange: suspect."),
     "Noise per frame": (noise, "Each frame's misfit. Orange: suspect. Pink: left out."),
@@ -125,7 +125,7 @@ def profiles(plot: Plot, curves: Sequence[tuple[str, np.ndarray, np.ndarray]], u
         plot.line(distances, values, colour, name)
     drawn = np.concatenate([[], *(values for _, _, values in curves)])
     if (drawn := drawn[np.isfinite(drawn)]).size:
-        plot.setYRange(drawn.min(), drawn.max() + 0.5 * np.ptp(drawn))  # room for the legend
+        plot.setYRange(drawn.min(), drawn.max() + 0.8 * np.ptp(drawn))  # room for the legend
 
 
 def _mark_frames(plot: Plot, result: Result, points: np.ndarray) -> None:

@@ -1,8 +1,7 @@
 """The "Plots" tab: the plots and the PSF of one 2D result."""
 
-from typing import Any
-
 import numpy as np
+from napari.components import ViewerModel
 from qtpy.QtCore import Signal
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QWidget
@@ -18,9 +17,10 @@ THUMBNAIL_INPUT_PIXELS = 8
 class PlotsPanel(QWidget):
     resolution_wanted = Signal()
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self._result: Result | None = None
+        self._frames: list[int] = []
         self.kind = Choice.of(*plots.RESULT_PLOTS)
         self.kind.tooltip = "What to plot"
         self.kind.changed.connect(self._draw)
@@ -35,8 +35,8 @@ class PlotsPanel(QWidget):
         psf = row(self.thumbnail, self.psf_caption)
         column(self.kind, self.plot, self.caption, self.measure, psf, on=self, margin=5)
 
-    def show_result(self, result: Result) -> None:
-        self._result = result
+    def show_result(self, result: Result, frames: list[int]) -> None:
+        self._result, self._frames = result, frames
         self._draw()
         self.thumbnail.setVisible(result.psf is not None)
         if result.psf is None:
@@ -58,4 +58,4 @@ class PlotsPanel(QWidget):
             self.measure.setVisible(is_missing)
             self.plot.setVisible(not is_missing)
             self.caption.setText(caption)
-            draw(self.plot, self._result)
+            draw(self.plot, self._result, self._frames)

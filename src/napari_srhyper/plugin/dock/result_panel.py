@@ -143,7 +143,7 @@ class ResultPanel(QWidget):
         prefix = "Preview. " if self.run.request.region else ""
         self.summary.setText(prefix + self.run.result.summary(index))
         self.frames.show_run(self.run, index)
-        self.plots.show_result(self.run.result.planes[index])
+        self.plots.show_result(self.run.result.planes[index], self.run.frames(index))
 
     def _show_frame(self, frame: int) -> None:
         assert self.run is not None

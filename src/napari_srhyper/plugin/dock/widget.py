@@ -10,7 +10,7 @@ from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
 from qtpy.QtCore import QEvent, QObject, QSize
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
-from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
+from qtpy.QtWidgets import QApplication, QFrame, QProgressBar, QScrollArea, QWidget
 
 from napari_srhyper.pipeline.tasks import Progress, Steps, run_task
 from napari_srhyper.plugin.dock.batch_panel import BatchPanel
@@ -29,7 +29,8 @@ from napari_srhyper.plugin.layers.request import Request, Run
 if TYPE_CHECKING:
     from napari_srhyper.plugin.dock.result_panel import ResultPanel
 
-WIDTH = 390
+#: Room for the widest row and the scroll bar.
+WIDTH = 400
 
 
 class SuperResolutionWidget(QScrollArea):
@@ -111,6 +112,7 @@ class SuperResolutionWidget(QScrollArea):
             self.status.guard(lambda run: self.inputs.put(run.request.choices))
         )
         panel.save_wanted.connect(self._save)
+        panel.compare.line_drawn.connect(partial(self._scroll_to, panel.compare.plot))
         self._results_row.addWidget(panel)
         return panel
 
@@ -185,6 +187,15 @@ class SuperResolutionWidget(QScrollArea):
         if self._has_results and (run := self.results.run) and not self._is_publishing:
             plane = self.results.plane
             plane.value = at_position_in_view(run, plane.value, self.viewer)
+
+    def _scroll_to(self, widget: QWidget) -> None:
+        # Qt would make room for a newly shown widget one parent at a time, in later events.
+        parent: QWidget | None = widget
+        while parent is not None:
+            QApplication.sendPostedEvents(parent, QEvent.Type.LayoutRequest)
+            parent = parent.parentWidget()
+        # Of a plot, `ensureWidgetVisible` would show only the place of its text cursor.
+        self.ensureVisible(0, widget.mapTo(self.widget(), widget.rect().bottomLeft()).y())
 
     def _clear_status(self) -> None:
         if not self.job.running:

@@ -111,6 +111,11 @@ class Run:
         """The axis that runs over the source's layers, if those were channels."""
         return self.result.source.y_axis - 1 if self.request.is_channels else None
 
+    def frames(self, index: Index) -> list[int]:
+        """The numbers of a plane's frames, counted through the whole source."""
+        layout = self.result.layout
+        return [self.start[layout.frame_axis] + frame for frame in layout.frames(index)]
+
     def corner(self, index: Index) -> list[int]:
         """Where a plane's frames start along each axis of the reconstructed stack."""
         keys = self.result.layout.key(index)
