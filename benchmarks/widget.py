@@ -1,6 +1,6 @@
 """Time and memory of the widget in a real viewer: `python benchmarks/widget.py [PART...]`.
 
-It needs a display, such as that of `xvfb-run -a`, and about 3 GB of memory.
+It needs a display, such as that of `xvfb-run -a`.
 """
 
 import argparse
