@@ -1,5 +1,8 @@
 """A preview does little work: it reads its region once, and builds on the last preview."""
 
+import tracemalloc
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -42,6 +45,21 @@ def test_a_preview_reads_each_lazy_frame_once(monkeypatch, wrap):
     run = finish(Request.of(Source((layer,)), choices, region=REGION).steps())
     assert sorted(reads) == list(range(len(frames)))
     assert run.result.source.data.tolist() == frames[:, REGION.rows, REGION.columns].tolist()
+
+
+@pytest.mark.parametrize("shape", [(1000, 1000), (4, 500, 500)], ids=["frames", "channels"])
+def test_a_preview_of_several_layers_copies_only_its_region(shape):
+    arrays = np.random.default_rng(0).random((3, *shape), np.float32)
+    choices = SavedSettings(sr.Settings(mosaic="none"))
+    region = replace(REGION, plane=(0,) * (len(shape) - 2))
+    request = Request.of(Source(tuple(map(Image, arrays))), choices, region=region)
+    preview.cropped(request.load(), choices, region)  # for the imports
+    tracemalloc.start()
+    crop, _, _ = preview.cropped(request.load(), choices, region)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < arrays[0].nbytes / 4
+    assert np.array_equal(np.moveaxis(crop.data, -3, 0), arrays[..., region.rows, region.columns])
 
 
 def test_previews_share_their_files_and_dark_until_those_change(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
@@ -44,7 +45,7 @@ def empty_stack(source: Source) -> Stack:
     return _with_channel_facts(stack, source)
 
 
-def stack_loader(source: Source) -> Callable[[], Stack]:
+def stack_loader(source: Source, for_preview: bool = False) -> Callable[[], Stack]:
     """Take what is needed from the layers now, and leave the slow part for a worker to call."""
     stack = empty_stack(source)
     for layer in source.layers:
@@ -63,7 +64,7 @@ def stack_loader(source: Source) -> Callable[[], Stack]:
     arrays = [full_resolution(layer) for layer in source.layers]
     if source.layers[0].rgb:  # without the alpha channel
         arrays = [_sliceable(array)[..., :3] for array in arrays]
-    return partial(_with_data, _with_file_facts(stack, source), arrays)
+    return partial(_with_data, _with_file_facts(stack, source), arrays, not for_preview)
 
 
 def files_of(source: Source) -> list[str]:
@@ -160,12 +161,12 @@ def _read_at_scale(paths: list[str], shown: Stack) -> Stack:
     return replace(stack, scale=scale, units=units)
 
 
-def _with_data(stack: Stack, arrays: list[Any]) -> Stack:
+def _with_data(stack: Stack, arrays: list[Any], may_copy: bool) -> Stack:
     if len(arrays) == 1:
         return replace(stack, data=_sliceable(arrays[0]))
     axis = stack.y_axis - 1
-    # Frames are small enough to copy. Whole channels, and whatever is lazy, are left in place.
-    if axis == 0 and all(isinstance(array, np.ndarray) for array in arrays):
+    # A full run copies its frames. Whole channels, and whatever is lazy, are left in place.
+    if may_copy and axis == 0 and all(isinstance(array, np.ndarray) for array in arrays):
         return replace(
             stack, data=(np.ma.stack if any(map(np.ma.isMA, arrays)) else np.stack)(arrays)
         )
@@ -178,4 +179,8 @@ def _sliceable(array: Any) -> Any:
 
 
 def _lazy(array: Any) -> da.Array:
+    if isinstance(array, np.ndarray):  # of which `from_array` would make a copy
+        name = f"layer-{uuid4().hex}"
+        chunks = tuple((size,) for size in array.shape)
+        return da.Array({(name, *[0] * array.ndim): array}, name, chunks, meta=array)
     return array if isinstance(array, da.Array) else da.from_array(array, name=False)

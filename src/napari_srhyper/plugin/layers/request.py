@@ -63,10 +63,14 @@ class Request:
     region: Region | None = None
 
     @classmethod
-    def of(cls, source: Source, choices: SavedSettings, **rest: Any) -> Request:
+    def of(
+        cls, source: Source, choices: SavedSettings, region: Region | None = None, **rest: Any
+    ) -> Request:
         states = tuple(map(LayerState.of, source.layers))
-        load, paths = stack_loader(source), files_of(source)
-        return cls(source.name, states, load, choices, paths, source.is_channels, **rest)
+        load, paths = stack_loader(source, for_preview=region is not None), files_of(source)
+        return cls(
+            source.name, states, load, choices, paths, source.is_channels, region=region, **rest
+        )
 
     @property
     def layer_ids(self) -> list[Any]:
