@@ -1,7 +1,7 @@
 """napari's reader hook: files as calibrated layers, one for each channel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +12,14 @@ from napari_srhyper.io.positions import alike_sets
 from napari_srhyper.io.read import Reading
 from napari_srhyper.io.sources import open_series
 from napari_srhyper.io.units import LENGTHS
-from napari_srhyper.plugin.contrast import look_of
+from napari_srhyper.plugin.contrast import display_of
 from napari_srhyper.plugin.metadata import OPENED
-from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of, names_of, wavelengths_of
+from napari_srhyper.plugin.opened import Opened
+from napari_srhyper.stacks.channels import NAMED_COLOURS, colours_of
 from napari_srhyper.stacks.stack import AXIS_NAMES, COLOURS, Stack
 
 #: More channels than this cannot be told apart by colour, so they get a slider.
 MOST_CHANNEL_LAYERS = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Opened:
-    """What a layer cannot hold of its files: masks, variances, sky positions and notes."""
-
-    #: The files for which `read` gives `stack`. None do if it is one of several that differ.
-    paths: tuple[str, ...]
-    stack: Stack
-    #: The array that the layer was given, to tell whether it still shows the files.
-    data: Any
-    #: Which of the stack's channels the layer shows, if they were split.
-    channel: int | None = None
-
-    @property
-    def channel_name(self) -> str:
-        name = names_of(self.stack)[self.channel or 0]
-        return f"C{name}" if name.isdigit() else name
-
-    @property
-    def wavelength(self) -> float | None:
-        is_one = self.channel is not None or self.stack.channel_count == 1
-        return wavelengths_of(self.stack)[self.channel or 0] if is_one else None
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
@@ -71,13 +49,16 @@ def _layers(stack: Stack, paths: tuple[str, ...], name: str) -> list[LayerData]:
     named = {colour: colormap for colormap, colour in NAMED_COLOURS.items()}
     colormaps = [named.get(colour, colour) for colour in colours_of(stack)]
     if (axis := stack.axes.find("C")) < 0 or not 1 < len(colormaps) <= MOST_CHANNEL_LAYERS:
-        look = {"colormap": colormaps[0]} if len(colormaps) == 1 else {}
-        return [_layer(Opened(paths, stack, stack.data), name=name, **look)]
+        display = {"colormap": colormaps[0]} if len(colormaps) == 1 else {}
+        return [_layer(Opened(paths, stack, stack.data), name=name, **display)]
     layers = []
     for channel, colormap in enumerate(colormaps):
         opened = Opened(paths, stack, stack.data[*[slice(None)] * axis, channel], channel)
-        look = {"colormap": colormap, "blending": "additive" if channel else "translucent_no_depth"}
-        layers.append(_layer(opened, name=f"{opened.channel_name}: {name}", **look))
+        display = {
+            "colormap": colormap,
+            "blending": "additive" if channel else "translucent_no_depth",
+        }
+        layers.append(_layer(opened, name=f"{opened.channel_name}: {name}", **display))
     return layers
 
 
@@ -96,7 +77,7 @@ def _layer(opened: Opened, **options: Any) -> LayerData:
             AXIS_NAMES[stack.axes[axis]].replace("unnamed", f"axis {axis}") for axis in axes
         ],
         # Microscopists expect a linear display, also of beads and spots.
-        **look_of(opened.data, may_be_sky=not is_microscopy),
+        **display_of(opened.data, may_be_sky=not is_microscopy),
         "metadata": {OPENED: opened},
     }
     return opened.data, options, "image"
