@@ -11,6 +11,7 @@ import pytest
 import tifffile
 from distributed import Client, get_task_stream
 from star_fields import SHIFTS, burst
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_srhyper as sr
 from napari_srhyper.cancel import checkpoint
@@ -103,3 +104,15 @@ def test_a_two_worker_cluster_gives_the_local_result(tmp_path, monkeypatch):
     assert len(succeeded) >= 4 + 4
     for ours, theirs in zip(local, remote, strict=True):
         np.testing.assert_allclose(theirs, ours, atol=0.05)
+
+
+def test_blas_has_one_thread_only_while_some_run_lasts():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = (run_task(threads, "", 0) for _ in range(2))
+        next(first), next(second)
+        assert finish(first) == threads() == {1}
+        assert finish(second) == {1}
+        assert threads() == {2}

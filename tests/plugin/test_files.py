@@ -79,6 +79,7 @@ def test_the_wcs_can_be_ignored(viewer, quick, press, exposures):
     assert not quick.results.run.result.source.has_wcs
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:napari")
 def test_fits_that_napari_itself_misread_is_refused(viewer, dock, press, tmp_path):
     for k in range(3):
         fits.writeto(tmp_path / f"{k}.fits", FRAMES[k])

@@ -12,6 +12,8 @@ from napari_srhyper.cancel import checkpoint
 
 #: Lazy frames are loaded about this many pixels at a time.
 PIXELS_PER_LOAD = 2**22
+#: Those in memory are scaled about this many at a time, which the processor's cache holds.
+PIXELS_AT_ONCE = 2**17
 #: Beyond this many times the frames' spread a value is a no-data marker, not a measurement.
 ABSURD = 1e12
 
@@ -77,7 +79,7 @@ class Frames:
         return self._indexed(slice(frame, frame + 1), slice(None), slice(None))._loaded()
 
     def _indexed(self, frames: Any, rows: slice, columns: slice) -> "Frames":
-        part = copy(self)  # many times quicker than `replace`, and this runs for every window
+        part = copy(self)
         for name, array in self._arrays().items():
             vars(part)[name] = array[frames if array.shape[0] > 1 else slice(None), rows, columns]
         return part
@@ -137,42 +139,65 @@ class Frames:
         lows, highs = (np.clip(edge, 0, self.shape) for edge in (starts, starts + shape))
         low, high = lows.min((0, 1)), highs.max((0, 1))
         lows, highs, starts = lows - low, highs - low, starts - low
-        batch = max(1, PIXELS_PER_LOAD // int(np.prod(high - low + 1)))
         boxed = self._indexed(slice(None), *map(slice, low, high))
         is_lazy = not all(isinstance(a, np.ndarray) for a in self._arrays().values())
+        batch = PIXELS_AT_ONCE // (shape[0] * shape[1] + 1)
+        batch = max(1, PIXELS_PER_LOAD // int(np.prod(high - low + 1)) if is_lazy else batch)
         for first in range(0, len(frames), batch):
             checkpoint()
-            some, loaded = frames[first : first + batch], boxed
+            part = slice(first, first + batch)
+            some, loaded = frames[part], boxed
             if is_lazy:
-                loaded, some = (
-                    boxed._indexed(some, slice(None), slice(None))._loaded(),
-                    np.arange(len(some)),
-                )
-            for (i, k), n in itertools.product(enumerate(some, first), range(len(crops))):
-                piece = loaded._indexed(slice(k, k + 1), *map(slice, lows[n, i], highs[n, i]))
-                if piece.data.size:
-                    box = map(slice, lows[n, i] - starts[n, i], highs[n, i] - starts[n, i])
-                    piece._write(crops[n], (slice(i, i + 1), *box))
+                loaded = boxed._indexed(some, slice(None), slice(None))._loaded()
+                some = np.arange(len(some))
+            for crop, *edges in zip(crops, lows, highs, starts, strict=True):
+                windows, inside = loaded._windows(some, *(a[part] for a in edges), shape)
+                windows._write(crop, part, inside)
         if len(self.defects):
             for crop, corner in zip(crops, corners, strict=True):
                 self._blank_defects(crop, corner)
         return crops
 
-    def _write(self, crop: Crop, where: tuple[slice, ...]) -> None:
+    def _windows(
+        self,
+        frames: np.ndarray,
+        lows: np.ndarray,
+        highs: np.ndarray,
+        starts: np.ndarray,
+        shape: tuple[int, int],
+    ) -> tuple["Frames", np.ndarray]:
+        """Windows from `starts` on as frames of their own, and the pixels that they hold."""
+        boxes = [
+            (k, np.s_[top:bottom, left:right], np.s_[top - y : bottom - y, left - x : right - x])
+            if top < bottom and left < right else (k, np.s_[:0, :0], np.s_[:0, :0])
+            for k, top, left, bottom, right, y, x in np.c_[frames, lows, highs, starts].tolist()
+        ]
+        windows, inside = copy(self), np.zeros((len(frames), *shape), bool)
+        for name, array in self._arrays().items():
+            vars(windows)[name] = stack = np.zeros(inside.shape, array.dtype)
+            for window, (k, source, target) in zip(stack, boxes, strict=True):
+                window[target] = array[k % len(array)][source]
+        is_masked = np.ma.getmask(self.data) is not np.ma.nomask
+        for window, (k, source, target) in zip(inside, boxes, strict=True):
+            window[target] = ~np.ma.getmask(self.data)[k][source] if is_masked else True
+        return windows, inside
+
+    def _write(self, crop: Crop, part: slice, inside: np.ndarray) -> None:
         values, valid = self.corrected()
         precise = np.result_type(values.dtype, np.float32).type
         with np.errstate(all="ignore"):
+            out = crop.values[part]
             scaled = np.subtract(values, self.centre, dtype=precise)
-            scaled *= precise(1 / self.scale)
-            valid &= abs(scaled) < ABSURD
-            np.copyto(crop.values[where], scaled, where=valid, casting="same_kind")
-            crop.valid[where] = valid
+            np.multiply(scaled, precise(1 / self.scale), out=out, casting="same_kind")
+            valid &= np.abs(out, out=scaled) < ABSURD
+            valid = np.logical_and(valid, inside, out=crop.valid[part])
+            out.reshape(-1)[np.flatnonzero(~valid)] = 0
             if crop.variance is not None:
                 variance = 1.0 if self.variance is None else self.variance / self.variance_scale
                 variance = variance if self.flat is None else variance / self.flat**2
-                np.copyto(crop.variance[where], np.clip(variance, 1e-8, 1e20), where=valid)
+                np.copyto(crop.variance[part], np.clip(variance, 1e-8, 1e20), where=valid)
             if crop.saturated is not None:
-                crop.saturated[where] = valid & (np.ma.getdata(self.data) >= self.saturation)
+                crop.saturated[part] = valid & (self.data >= self.saturation)
 
     def _blank_defects(self, crop: Crop, corners: np.ndarray) -> None:
         for i, corner in enumerate(corners):

@@ -20,7 +20,7 @@ MOST_FRAMES = 100
 #: the light of a defocused star too.
 SIDE, BLOCK = 384, 6
 #: The quick test takes about this many pixels of all frames together, at most.
-GLANCE_PIXELS = 2**21
+GLANCE_PIXELS = 2**20
 #: The share of the blocks that count as bright, and their least number.
 BRIGHTEST, FEWEST = 0.03, 5
 
@@ -30,11 +30,10 @@ def may_differ(frames: Frames, indices: np.ndarray) -> bool:
     if not 1 < len(indices) <= MOST_FRAMES or min(frames.shape) < FEWEST * BLOCK:
         return False
     corner, shape = _middle(frames, math.isqrt(GLANCE_PIXELS // len(indices)))
-    contrasts = []
-    for k in indices:
-        crop = frames.read(np.array([k]), corner[None], shape)
-        blocks = binned(crop.values, BLOCK)[binned(crop.valid.astype(np.float32), BLOCK) == 1]
-        if blocks.size > FEWEST:
+    crop, contrasts = frames.read(indices, np.tile(corner, (len(indices), 1)), shape), []
+    wholes = binned(crop.valid.astype(np.float32), BLOCK) == 1
+    for means, whole in zip(binned(crop.values, BLOCK), wholes, strict=True):
+        if (blocks := means[whole]).size > FEWEST:
             heights = abs(blocks - np.median(blocks))
             contrasts.append(np.median(heights[_brightest(heights)]))
     # Noise and saturation hide part of the step.

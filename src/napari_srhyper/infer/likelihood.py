@@ -118,7 +118,7 @@ class Likelihood:
         """
         valid = self.patch.valid[self._witnesses]
         seen = valid | (over_3x3(np.logical_or, valid) & (self._witness_counts < 2))
-        inner = seen & over_3x3(np.logical_and, self._covered[self._witnesses])
+        inner = seen & over_3x3(np.logical_and, self._covered)
         enough = inner.sum(0, np.uint8) >= np.minimum(
             (seen.sum(0, np.uint8) + 1) // 2, FEWEST_FRAMES
         )
@@ -126,8 +126,8 @@ class Likelihood:
 
     @cached_property
     def _covered(self) -> np.ndarray:
-        """The valid pixels and the small gaps among them, such as a turned frame leaves."""
-        return closed(self.patch.valid)
+        """The witnesses' valid pixels and small gaps, such as a turned frame leaves."""
+        return closed(self.patch.valid[self._witnesses])
 
     @cached_property
     def consensus(self) -> tuple[np.ndarray, np.ndarray]:
@@ -175,7 +175,7 @@ class Likelihood:
         if self.patch.flow is not None:  # a frame's star may lie cells away from the others'
             slack = BORDER_CONTRAST * over_3x3(np.maximum, over_3x3(np.maximum, slack), 2)
         found = scores_of(residuals, self.patch, parameters, self.unmodelled, slack)
-        self._discount(found.scores, self._seen.sum(0, np.uint8) > 1)
+        self._discount(found, self._seen.sum(0, np.uint8) > 1)
         return found
 
     @cached_property
@@ -188,7 +188,7 @@ class Likelihood:
         residuals, some = self.censored(residuals), self._witnesses
         slack = IMAGE_SLACK * self.contrast
         found = scores_of(residuals, self.patch, self.parameters, self.unmodelled, slack)
-        self._discount(found.scores, self._has_majority)
+        self._discount(found, self._has_majority)
         if not self.parameters.noise.has_outliers:
             return self._weights(found, lambda: 1.0)
         precision = found.precision
@@ -196,10 +196,10 @@ class Likelihood:
             found, lambda: _misfit(residuals[some] ** 2 * precision[some], self._seen)
         )
 
-    def _discount(self, scores: np.ndarray, can_judge: np.ndarray) -> None:
-        """Divide `scores` by the misfit, in the few rows where there may be an outlier."""
+    def _discount(self, found: Scores, can_judge: np.ndarray) -> None:
+        """Divide the scores by the misfit, in the few rows where there may be an outlier."""
         limits = gross_scores(self.parameters.noise.outlier_rates)
-        suspect = (scores.max(2) > limits[:, None]).any(0)
+        scores, suspect = found.scores, (found.highest > limits[:, None]).any(0)
         if suspect.any():
             rows = np.flatnonzero(ndimage.maximum_filter1d(suspect, 2 * RIM_ROWS + 1))
             some = scores[self._witnesses[:, None], rows]
@@ -208,13 +208,12 @@ class Likelihood:
     def _weights(self, found: Scores, misfit: Callable[[], np.ndarray | float]) -> Weights:
         noise, valid = self.parameters.noise, self.patch.valid
         outliers = gross = np.zeros_like(valid)
-        scores, limits = (
-            (found.scores, self._against_consensus.scores),
-            gross_scores(noise.outlier_rates),
-        )
+        other, limits = self._against_consensus, gross_scores(noise.outlier_rates)
+        suspect = np.maximum(found.highest, other.highest) > limits[:, None]
         can_reject = noise.has_outliers and len(valid) >= FEWEST_FRAMES
-        if can_reject and any((a.max((1, 2)) > limits).any() for a in scores):
-            outliers, gross = find_outliers(scores, self._sharpening, valid, limits)
+        if can_reject and suspect.any():
+            scores = found.scores, other.scores
+            outliers, gross = find_outliers(scores, self._sharpening, valid, limits, suspect)
         shared: np.ndarray | float = 0.0
         if noise.shared_error:
             shared = noise.shared_error**2 * self.unmodelled * found.precision.mean(0)
@@ -229,7 +228,8 @@ class Likelihood:
 
     @cached_property
     def _has_majority(self) -> np.ndarray:
-        return self._covered.sum(0, np.uint16) >= FEWEST_FRAMES
+        counts = (a.sum(0, np.uint16) for a in (self._covered, self.patch.valid))
+        return np.maximum(*counts) >= FEWEST_FRAMES
 
     def censored(self, residuals: np.ndarray) -> np.ndarray:
         """The residuals, but for saturated pixels only how far the image falls short of them.

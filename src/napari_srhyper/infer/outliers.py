@@ -25,14 +25,16 @@ def find_outliers(
     sharpening: np.ndarray,
     valid: np.ndarray,
     alone: np.ndarray,
+    suspect: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`(frame, y, x)`: all outliers, and the gross ones that needed no neighbour.
 
     `scores` are against the image and the consensus. Beside an outlier, the second is multiplied
-    by the `(y, x)` `sharpening`. `alone` is from `gross_scores`.
+    by the `(y, x)` `sharpening`. `alone` is from `gross_scores`, and only the `suspect`
+    `(frame, y)` rows can reach it.
     """
     outliers, gross = np.zeros((2, *valid.shape), bool)
-    _flood(*scores, sharpening, valid, alone, outliers, gross)
+    _flood(*scores, sharpening, valid, alone, suspect, outliers, gross)
     return outliers, gross
 
 
@@ -43,6 +45,7 @@ def _flood(
     sharpening: np.ndarray,
     valid: np.ndarray,
     alone: np.ndarray,
+    suspect: np.ndarray,
     outliers: np.ndarray,
     gross: np.ndarray,
 ) -> None:
@@ -51,17 +54,13 @@ def _flood(
     for k in range(len(valid)):
         count = 0
         for y in range(height):
-            for x in range(width):
-                gross[k, y, x] = max(image[k, y, x], consensus[k, y, x]) > alone[k]
-                count += gross[k, y, x]
+            for x in range(width if suspect[k, y] else 0):
+                if max(image[k, y, x], consensus[k, y, x]) > alone[k]:
+                    gross[k, y, x] = outliers[k, y, x] = True
+                    waiting[count] = y * width + x
+                    count += 1
         if not count:
             continue
-        count = 0
-        for y in range(height):
-            for x in range(width):
-                if gross[k, y, x]:
-                    outliers[k, y, x], waiting[count] = True, y * width + x
-                    count += 1
         neighbours = np.zeros((height, width), np.uint8)
         while count:
             count -= 1

@@ -21,6 +21,8 @@ class Scores(NamedTuple):
     precision: np.ndarray
     even: np.ndarray
     scores: np.ndarray
+    #: `(frame, y)`: no score in the row is higher.
+    highest: np.ndarray
 
 
 def scores_of(
@@ -31,7 +33,7 @@ def scores_of(
     slack: np.ndarray,
 ) -> Scores:
     """`unmodelled` is the `(y, x)` squared contrast. Scores also allow for an error of `slack`."""
-    noise, out = parameters.noise, tuple(np.empty_like(residuals) for _ in Scores._fields)
+    noise, out = parameters.noise, tuple(np.empty_like(residuals) for _ in range(3))
     _score(
         patch.values,
         residuals,
@@ -44,8 +46,9 @@ def scores_of(
         np.array([noise.dark, noise.floor, noise.slope, noise.leak], np.float32),
         patch.frames.variance is not None,
         out,
+        highest := np.empty(residuals.shape[:2], np.float32),
     )
-    return Scores(*out)
+    return Scores(*out, highest)
 
 
 @kernel
@@ -61,6 +64,7 @@ def _score(
     law_terms: np.ndarray,
     is_stated: bool,
     out: tuple[np.ndarray, np.ndarray, np.ndarray],
+    highest: np.ndarray,
 ) -> None:
     """A `known` variance that `is_stated` by the user holds the law already. A flat's does not."""
     dark, floor, slope, leak = law_terms
@@ -89,3 +93,7 @@ def _score(
                 precision[k, y, x] = one / variance if valid[k, y, x] else zero
                 even[k, y, x] = one / (typical + bound) if valid[k, y, x] else zero
                 scores[k, y, x] = score if valid[k, y, x] else zero
+            top = zero
+            for x in range(values.shape[2]):
+                top = scores[k, y, x] if scores[k, y, x] > top else top
+            highest[k, y] = top

@@ -215,8 +215,8 @@ def _visit_warped(
             # Neighbouring pixels write to the same places, and would wait for each other.
             for first in range(4):
                 for turn in range((width - first + 3) // 4):
-                    x = uint64(first + 4 * turn)
-                    across = multiply_add(frame[y, x], load(taps, 8 * (width + int(x))), ZEROS)
+                    x = first + 4 * turn
+                    across = multiply_add(frame[y, x], load(taps, 8 * (width + x)), ZEROS)
                     corner = corners[x]
                     for t in range(TAPS):
                         at = corner + t * length

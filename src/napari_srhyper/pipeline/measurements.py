@@ -35,7 +35,7 @@ from napari_srhyper.pipeline.tile import solved
 STAR_FRAMES = 10
 #: A given PSF is checked on the fit's sample if its regions are this many input pixels wide, and
 #: else on wider ones, in this many frames at most.
-CHECKED_SIDE, CHECKED_FRAMES = 36, 32
+CHECKED_SIDE, CHECKED_FRAMES = 36, 16
 STAR_CELLS = 1024**2
 RESOLUTION_CELLS = 192**2
 #: Pixels of all frames together. They give the noise of the sky to about 1.5%.

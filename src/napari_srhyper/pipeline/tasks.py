@@ -13,6 +13,7 @@ import dask
 from dask.system import CPU_COUNT
 
 from napari_srhyper.cancel import checkpoint, stop_signal
+from napari_srhyper.pipeline.blas import one_blas_thread
 
 T = TypeVar("T")
 HEARTBEAT_SECONDS = 0.1
@@ -69,7 +70,8 @@ def run_tasks(
             receive(index, _compute(task))
         return
     jobs = [partial(_compute, task) for task in tasks]
-    yield from within(_run_jobs(jobs, receive, message, _active_client()), span)
+    with one_blas_thread():
+        yield from within(_run_jobs(jobs, receive, message, _active_client()), span)
 
 
 def run_task(work: Callable[[], T], message: str, fraction: float) -> Steps[T]:
@@ -78,7 +80,8 @@ def run_task(work: Callable[[], T], message: str, fraction: float) -> Steps[T]:
         checkpoint()
         return work()
     values: dict[int, T] = {}
-    yield from within(_run_jobs([work], values.__setitem__, message), (fraction, fraction))
+    with one_blas_thread():
+        yield from within(_run_jobs([work], values.__setitem__, message), (fraction, fraction))
     return values[0]
 
 
