@@ -5,6 +5,7 @@ of the scene, they agree with it, and they contradict a blank patch.
 """
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +25,8 @@ DARK_SIGMAS = 6.0
 ROUNDING = 1e-2
 #: A contradiction is this many times larger than either, and this share of the rim shows one.
 CONTRADICTION, MOST = 3.0, 0.8
-#: A first glance takes about this many pixels a side.
-GLANCE_SIDE = 200
+#: A first glance takes about this many pixels.
+GLANCE_PIXELS = 130**2
 #: The most pixels of all rims that are compared.
 RIM_SAMPLES = 4000
 
@@ -42,7 +43,7 @@ def blank_pixels(frames: Frames, indices: np.ndarray, motion: Motion) -> np.ndar
     )
 
     # Most stacks are ruled out on a few of their pixels.
-    step = max(min(frames.shape) // GLANCE_SIDE, 1) | 1
+    step = math.isqrt(frames.shape[0] * frames.shape[1] // GLANCE_PIXELS) | 1
     crop = raw.read(indices[chosen], np.zeros((len(chosen), 2), int), frames.shape)
     values, valid = crop.values, np.logical_and.reduce(crop.valid)
     if not valid[::step, ::step].any():

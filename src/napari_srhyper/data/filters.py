@@ -16,7 +16,9 @@ def robust_sigma(values: np.ndarray) -> float:
     if not sample.size:
         return 0.0
     # Sparse counts are mostly exact zeros, which say nothing about the spread.
-    return float(MAD_TO_SIGMA * np.median(sample)) or float(np.sqrt(np.mean(sample**2)))
+    sample.sort()  # quicker than `np.median`
+    median = (sample[(sample.size - 1) // 2] + sample[sample.size // 2]) / 2
+    return float(MAD_TO_SIGMA * median) or float(np.sqrt(np.mean(sample**2)))
 
 
 def neighbours(image: np.ndarray, axis: int, step: int = 1) -> tuple[np.ndarray, np.ndarray]:

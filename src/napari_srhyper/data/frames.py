@@ -1,6 +1,5 @@
 """The user's frames, read piece by piece, corrected for dark and flat, and scaled."""
 
-import itertools
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -138,7 +137,7 @@ class Frames:
         starts = corners - self.corner
         lows, highs = (np.clip(edge, 0, self.shape) for edge in (starts, starts + shape))
         low, high = lows.min((0, 1)), highs.max((0, 1))
-        lows, highs, starts = lows - low, highs - low, starts - low
+        boxes = np.concatenate([lows - low, highs - low, starts - low], axis=2)
         boxed = self._indexed(slice(None), *map(slice, low, high))
         is_lazy = not all(isinstance(a, np.ndarray) for a in self._arrays().values())
         batch = PIXELS_AT_ONCE // (shape[0] * shape[1] + 1)
@@ -150,8 +149,8 @@ class Frames:
             if is_lazy:
                 loaded = boxed._indexed(some, slice(None), slice(None))._loaded()
                 some = np.arange(len(some))
-            for crop, *edges in zip(crops, lows, highs, starts, strict=True):
-                windows, inside = loaded._windows(some, *(a[part] for a in edges), shape)
+            for n, crop in enumerate(crops):
+                windows, inside = loaded._windows(some, boxes[n, part], shape)
                 windows._write(crop, part, inside)
         if len(self.defects):
             for crop, corner in zip(crops, corners, strict=True):
@@ -159,27 +158,27 @@ class Frames:
         return crops
 
     def _windows(
-        self,
-        frames: np.ndarray,
-        lows: np.ndarray,
-        highs: np.ndarray,
-        starts: np.ndarray,
-        shape: tuple[int, int],
+        self, frames: np.ndarray, boxes: np.ndarray, shape: tuple[int, int]
     ) -> tuple["Frames", np.ndarray]:
-        """Windows from `starts` on as frames of their own, and the pixels that they hold."""
-        boxes = [
-            (k, np.s_[top:bottom, left:right], np.s_[top - y : bottom - y, left - x : right - x])
-            if top < bottom and left < right else (k, np.s_[:0, :0], np.s_[:0, :0])
-            for k, top, left, bottom, right, y, x in np.c_[frames, lows, highs, starts].tolist()
+        """Windows as frames of their own, and the pixels that they hold.
+
+        `boxes` is `(frame, 6)`: the corners of the part within the frame, and the window's own.
+        """
+        parts = [
+            (i, k, np.s_[top:bottom, left:right], np.s_[top - y : bottom - y, left - x : right - x])
+            for i, (k, (top, left, bottom, right, y, x)) in enumerate(
+                zip(frames.tolist(), boxes.tolist(), strict=True)
+            )
+            if top < bottom and left < right
         ]
         windows, inside = copy(self), np.zeros((len(frames), *shape), bool)
         for name, array in self._arrays().items():
             vars(windows)[name] = stack = np.zeros(inside.shape, array.dtype)
-            for window, (k, source, target) in zip(stack, boxes, strict=True):
-                window[target] = array[k % len(array)][source]
-        is_masked = np.ma.getmask(self.data) is not np.ma.nomask
-        for window, (k, source, target) in zip(inside, boxes, strict=True):
-            window[target] = ~np.ma.getmask(self.data)[k][source] if is_masked else True
+            for i, k, source, target in parts:
+                stack[i][target] = array[k % len(array)][source]
+        mask = np.ma.getmask(self.data)
+        for i, k, source, target in parts:
+            inside[i][target] = True if mask is np.ma.nomask else ~mask[k][source]
         return windows, inside
 
     def _write(self, crop: Crop, part: slice, inside: np.ndarray) -> None:

@@ -13,8 +13,9 @@ from napari_srhyper.priors.sar import with_spare_data
 
 #: Every tile takes the same number, so that all end alike.
 ADAPTIVE_ROUNDS = 3
-#: Under the papers' prior, solves go on only while they bring new outliers to light.
-MOST_ROUNDS = 4
+#: Under the papers' prior, solves go on only while they bring new outliers to light, whose mark
+#: on the image stands this many standard deviations high.
+MOST_ROUNDS, MARK_SIGMAS = 4, 3.0
 #: Local motion and the image are fitted in turn, with alpha these many times too large, and with
 #: this many solver steps. A sharp image from the start would take the motion for detail.
 STIFFENINGS, FLOW_STEPS = (1000, 1000, 100, 100, 10), 2
@@ -42,7 +43,7 @@ def restore(
     for _ in range(MOST_ROUNDS):
         known = estimate.weights.outliers
         estimate = step_with_backgrounds(estimate)
-        if not (estimate.weights.gross > known).any():
+        if not _has_marred(estimate, known):
             break
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
@@ -51,6 +52,16 @@ def restore(
                 estimate = with_refitted_flow(estimate, keeps_power=True)
             estimate = step_with_backgrounds(estimate, INTERIM if number + 1 < rounds else 1)
     return estimate
+
+
+def _has_marred(estimate: Estimate, known: np.ndarray) -> bool:
+    """Whether outliers that were not `known` left a mark on the image that stands out.
+
+    Its chi-square is the pixel's, times the leverage.
+    """
+    new = np.flatnonzero(estimate.weights.gross > known)
+    scores = estimate.residuals.take(new) ** 2 * estimate.weights.precision.take(new)
+    return bool((scores * estimate.prior.leverage().max() > MARK_SIGMAS**2).any())
 
 
 def _with_rough_flow(estimate: Estimate) -> Estimate:

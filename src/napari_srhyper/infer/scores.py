@@ -48,7 +48,7 @@ def scores_of(
         out,
         highest := np.empty(residuals.shape[:2], np.float32),
     )
-    return Scores(*out, highest)
+    return Scores(out[0], out[1], out[2], highest)
 
 
 @kernel

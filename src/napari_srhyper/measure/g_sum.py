@@ -40,13 +40,34 @@ def _place(
                         row, column = row % height, column % width
                     sums[np.uint64(row), np.uint64(column), 0] += values[k, y, x]
                     sums[np.uint64(row), np.uint64(column), 1] += 1
+    flat, line = sums.reshape(height, -1), np.zeros(2 * width + 4, np.float32)
     for y in range(height):
+        # Most empty phases have a neighbour, so those are summed for the whole row at once.
+        for x in range(2 * width):
+            line[x + 2] = flat[y, x]
+        for row in (y - 1, y + 1):
+            for x in range(2 * width if 0 <= row < height else 0):
+                line[x + 2] += flat[row, x]
         for x in range(width):
-            total, count, radius = sums[y, x, 0], sums[y, x, 1], 0
-            while count == 0 and radius < factor:
-                radius += 1
-                for row in range(max(y - radius, 0), min(y + radius + 1, height)):
-                    for column in range(max(x - radius, 0), min(x + radius + 1, width)):
-                        total += sums[np.uint64(row), np.uint64(column), 0]
-                        count += sums[np.uint64(row), np.uint64(column), 1]
-            image[y, x] = total / count if count else empty
+            total = line[2 * x] + line[2 * x + 2] + line[2 * x + 4]
+            count = line[2 * x + 1] + line[2 * x + 3] + line[2 * x + 5]
+            own, own_count = flat[y, 2 * x], flat[y, 2 * x + 1]
+            image[y, x] = (own if own_count else total) / max(own_count or count, np.float32(1))
+        for x in range(width):
+            if line[2 * x + 1] + line[2 * x + 3] + line[2 * x + 5] == 0:
+                image[y, x] = _from_afar(sums, y, x, factor, empty)
+
+
+@kernel
+def _from_afar(sums: np.ndarray, y: int, x: int, reach: int, empty: float) -> float:
+    """The mean of the smallest square around a pixel that holds any value."""
+    height, width, _ = sums.shape
+    for radius in range(2, reach + 1):
+        total = count = 0.0
+        for row in range(max(y - radius, 0), min(y + radius + 1, height)):
+            for column in range(max(x - radius, 0), min(x + radius + 1, width)):
+                total += sums[row, column, 0]
+                count += sums[row, column, 1]
+        if count:
+            return total / count
+    return empty

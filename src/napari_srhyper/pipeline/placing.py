@@ -1,6 +1,8 @@
 """Before any fit: which frames and pixels are usable, and roughly where each frame lies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from napari_srhyper.infer.any_sensor import align, blank_pixels, sensor_defects
 from napari_srhyper.infer.fit import Task
 from napari_srhyper.infer.hyperparameters import Constraints
 from napari_srhyper.infer.likelihood import FEWEST_FRAMES
+from napari_srhyper.model.compiled import on_all_cores
 from napari_srhyper.model.motion import Motion
 from napari_srhyper.model.palette import Palette
 from napari_srhyper.model.parameters import Parameters
@@ -66,18 +69,30 @@ def place(inputs: Inputs) -> Placed:
         allowed -= {"rotation"} if motion.certain else {"rotation", "local_motion"}
     if len(start) < FEWEST_FRAMES:
         allowed -= {"pattern", "local_motion", "backgrounds"}
-    blank = None
-    pixels = blank_pixels(frames, start.indices, start.motion) if "pattern" in allowed else None
-    if pixels is not None:
-        blank = SensorPattern.masking(pixels)
-        frames = blank.removed_from(frames)
-        said.append(notes.blank_pixels(float(pixels.mean())))
-    if settings.outliers:
-        frames = replace(frames, defects=sensor_defects(frames, start.indices, start.motion))
+    frames, blank = _without_dead_pixels(frames, start, "pattern" in allowed, settings.outliers)
+    if blank is not None:
+        said.append(notes.blank_pixels(float(np.isnan(blank.dark).mean())))
     fixed = in_scaled_units(inputs.given, frames)[given.indices]
     # One smoothness misplaces frames of bright points, so shifts are always judged adaptively.
     task = Task(given, fixed, allowed, settings.method != "sar" or "shifts" in allowed)
     return Placed(frames, motion, start, task, left_out, twins, blank, tuple(said))
+
+
+def _without_dead_pixels(
+    frames: Frames, start: Parameters, seeks_blanks: bool, seeks_defects: bool
+) -> tuple[Frames, SensorPattern | None]:
+    """With the sensor's defects set and its blank patches masked; and that mask."""
+
+    def search(job: tuple[Callable[..., Any], bool]) -> Any:
+        return job[0](frames, start.indices, start.motion) if job[1] else None
+
+    jobs = [(blank_pixels, seeks_blanks), (sensor_defects, seeks_defects)]
+    (pixels, defects), blank = on_all_cores(search, jobs), None
+    if pixels is not None:
+        blank = SensorPattern.masking(pixels)
+        frames = blank.removed_from(frames)
+        defects = search(jobs[1])  # or the patches' rims would pass for defects
+    return frames if defects is None else replace(frames, defects=defects), blank
 
 
 def in_scaled_units(given: Constraints, frames: Frames) -> Constraints:

@@ -53,7 +53,7 @@ def align(frames: Frames, indices: np.ndarray, start: Motion, turning: bool) -> 
     rest = np.setdiff1d(np.arange(count), chosen).tolist()
 
     def locate(part: slice) -> None:
-        for view in filter(sample.reaches, (views[k] for k in rest[part])):
+        for view in filter(sample.reaches, views.of(rest[part])):
             matches[view.number] = sample.locate(view)
 
     pixels = int(np.prod(frames.shape))

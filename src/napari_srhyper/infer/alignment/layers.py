@@ -40,7 +40,7 @@ CLEARLY = 0.1
 
 def aligned_on_the_scene(views: Views, chosen: list[int], turning: bool) -> Sample:
     """The sample of the `chosen` frames."""
-    plain = Sample([views[k] for k in chosen], turning)
+    plain = Sample(list(views.of(chosen)), turning)
     if len(plain.matches) < FEWEST_FRAMES or not _has_second_layer(views, plain):
         return plain
     cleaned = Sample(plain.views, turning, sensor=True)

@@ -73,7 +73,7 @@ class Match:
         """Beyond chance, or plain to see: a grating or a tiny frame has too few samples for it."""
         return self.evidence > (0 if self.snr > PLAIN_TO_SEE else BEYOND_CHANCE)
 
-    @property
+    @cached_property
     def is_clear(self) -> bool:
         """Whether it is also more than a few stars that fell on others."""
         return self.is_sure and (self.unique or self.snr > 1)

@@ -76,7 +76,9 @@ def fixed_pattern(
 def middle(stack: np.ndarray) -> np.ndarray:
     """The mean over frames of the middle half of each pixel's values."""
     quarter = (len(stack) + 1) // 4
-    return np.sort(stack, axis=0)[quarter : len(stack) - quarter].mean(0)
+    return np.sort(stack, axis=0)[quarter : len(stack) - quarter].sum(0) / (
+        len(stack) - 2 * quarter
+    )
 
 
 def without_pattern(band: np.ndarray, pattern: np.ndarray) -> np.ndarray:

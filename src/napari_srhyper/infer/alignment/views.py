@@ -1,5 +1,6 @@
 """The frames as the aligner sees them, binned and upright, and the way back to their pixels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_srhyper.data.filters import filled, high_pass
-from napari_srhyper.data.frames import Frames
+from napari_srhyper.data.frames import PIXELS_AT_ONCE, Frames
 from napari_srhyper.infer.alignment.features import WHITE_GAIN, band_pass
 from napari_srhyper.model.motion import Motion, lattice
 
@@ -49,17 +50,25 @@ class Views:
     def shape(self) -> np.ndarray:
         return np.array(self.frames.shape) // self.by
 
-    def __getitem__(self, k: int) -> View:
-        band, motion, by = band_pass(self._pixels(k), self.by), self.start[[k]], self.by
+    def of(self, numbers: list[int]) -> Iterator[View]:
+        """Small frames are read several at a time."""
+        batch = max(PIXELS_AT_ONCE // (self.frames.shape[0] * self.frames.shape[1]), 1)
+        for first in range(0, len(numbers), batch):
+            some = numbers[first : first + batch]
+            yield from map(self._view, some, self._pixels(some))
+
+    def _view(self, k: int, pixels: np.ndarray) -> View:
+        band, motion, by = band_pass(pixels, self.by), self.start[[k]], self.by
         if not motion.is_translation:
             cells = np.indices(band.shape).reshape(2, -1).T * by + (by - 1) / 2
             sources = (motion.to_frames(cells + motion.shifts)[0] - (by - 1) / 2) / by
             band = ndimage.map_coordinates(band, sources.T, order=1).reshape(band.shape)
         return View(k, band, -motion.shifts[0] / by)
 
-    def _pixels(self, k: int) -> np.ndarray:
-        crop = self.frames.whole(self.indices[k])
-        return filled(crop.values, crop.valid)
+    def _pixels(self, numbers: list[int]) -> list[np.ndarray]:
+        corners = np.zeros((len(numbers), 2), int)
+        crop = self.frames.read(self.indices[numbers], corners, self.frames.shape)
+        return list(map(filled, crop.values, crop.valid))
 
     def motion(self, affines: dict[int, np.ndarray], anchor: int) -> Motion:
         """From maps of a template to some views. The `anchor` and the others stay as given."""
@@ -73,12 +82,12 @@ class Views:
 
     def structure(self, view: View) -> float:
         """The share of its variance that white noise cannot account for."""
-        noise = high_pass(self._pixels(view.number)).var() / 1.25 * WHITE_GAIN / self.by**2
+        noise = high_pass(self._pixels([view.number])[0]).var() / 1.25 * WHITE_GAIN / self.by**2
         return float(1 - noise / (view.band.var() + 1e-30))
 
     def share_sharp_pixels(self, first: View, second: View) -> bool:
         """Whether what two frames have at the same pixels is sharper than any optics draw."""
-        a, b = (self._pixels(view.number) for view in (first, second))
+        a, b = self._pixels([first.number, second.number])
         near, far = (float(_bends(a, step) @ _bends(b, step)) for step in (1, 2))
         whole = np.linalg.norm(_bends(a, 1)) * np.linalg.norm(_bends(b, 1))
         return bool(near > max(PIXEL_SHARP * abs(far), SHARED * whole))
