@@ -9,7 +9,10 @@ from scipy import ndimage
 from skimage import color, data
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from dithers import FOUR_POINT, exposed, with_cosmic_rays
 from simulated import MARGIN, simulate
+
+import napari_srhyper as sr
 
 
 def star_field(size=512, seed=7):
@@ -54,6 +57,24 @@ def large_burst(factor, count, shape, **options):
     burst = simulate(scene.astype("f4"), factor, count, **{"fwhm": 0.7} | options)
     burst.frames = burst.frames.astype("f4")
     return burst
+
+
+def bent_dither(size):
+    """Four frames of stars and cosmic rays, bent by 1% at the corners; and where their pixels lie.
+
+    The positions are given as a `Motion`, and as `(frame, 2, y, x)` displacements.
+    """
+    rng, cells = np.random.default_rng(0), np.indices((size, size))
+    from_centre = cells / (size / 2) - 1
+    bend = size / 400 * from_centre * np.square(from_centre).sum(0)
+    moves = (bend + FOUR_POINT[..., None, None]).astype("f4")
+    sky, count = np.zeros((2 * size, 2 * size), "f4"), size * size // 2000
+    sky[tuple(rng.integers(0, 2 * size, (2, count)))] = 4 * 10 ** rng.uniform(2, 5, count)
+    sky = ndimage.gaussian_filter(sky, 1.2)
+    light = np.array([ndimage.map_coordinates(sky, 2 * (cells + move)).clip(0) for move in moves])
+    frames = with_cosmic_rays(exposed(light, rng), 0.01, rng).astype("f4")
+    points, some = (a[..., ::64, ::64].reshape(*a.shape[:-2], -1) for a in (cells, cells + moves))
+    return frames, sr.Motion.from_points(points.T, some.swapaxes(1, 2), (size, size)), moves
 
 
 def rippled(frames):

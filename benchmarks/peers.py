@@ -42,6 +42,40 @@ def drizzle(frames, shifts, factor, pixfrac=0.7):
     return canvas.out_img
 
 
+def astrodrizzle(frames, shifts, read_noise):
+    """AstroDrizzle's steps with its default thresholds: median, blot, compare, grow, drizzle.
+
+    `shifts` is `(frame, 2)`, or `(frame, 2, y, x)` with distortion. The factor is 2.
+    """
+    cells, frames = np.indices(frames.shape[1:], "f4"), frames.astype("f4", copy=False)
+    shifts = shifts if shifts.ndim == 4 else shifts[..., None, None]
+
+    def moved(image, shift):
+        return ndimage.map_coordinates(image, cells + shift, order=1, mode="nearest")
+
+    median = np.median([moved(a, -s) for a, s in zip(frames, shifts, strict=True)], axis=0)
+    canvas = Drizzle(
+        out_shape=tuple(2 * n for n in median.shape), fillval=np.median(median), disable_ctx=True
+    )
+    for frame, shift in zip(frames, shifts, strict=True):
+        blot = moved(median, shift)
+        slope = np.max([abs(blot - np.roll(blot, n, a)) for n in (1, -1) for a in (0, 1)], axis=0)
+        miss, sigma = abs(frame - blot), np.sqrt(abs(blot) + read_noise**2)
+        near = ndimage.binary_dilation(miss > 1.2 * slope + 3.5 * sigma, np.ones((3, 3)))
+        hit = near & (miss > 0.7 * slope + 3 * sigma)
+        options = {"pixfrac": 0.8, "pixel_scale_ratio": 0.5, "weight_map": (~hit).astype("f4")}
+        places = np.dstack(2.0 * (cells + shift)[::-1] + 0.5).astype(float)
+        canvas.add_image(frame, exptime=1, pixmap=places, **options)
+    return canvas.out_img
+
+
+def demosaic_and_drizzle(raw, factor):
+    """OpenCV's edge-aware demosaicing, registration on green, and drizzle for each colour."""
+    colours = np.array([cv2.cvtColor(frame, cv2.COLOR_BayerRGGB2RGB_EA) for frame in raw])
+    shifts = register(colours[..., 1])
+    return np.dstack([drizzle(colours[..., c], shifts, factor) for c in range(3)])
+
+
 def flow_and_drizzle(frames, factor):
     """scikit-image's optical flow against the aligned mean."""
     pairs = zip(frames, register(frames), strict=True)

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import peers
 from common import header, row
 from dithers import (
     FOUR_POINT,
@@ -14,7 +15,6 @@ from dithers import (
     star_frames,
     with_cosmic_rays,
 )
-from drizzle.resample import Drizzle
 from scipy import ndimage, spatial
 
 import napari_srhyper as sr
@@ -26,29 +26,8 @@ FAINT, BRIGHT = (90, 130, 180), (500, 5_000, 50_000, 500_000)
 SIGMAS, APART = 5, 5
 
 
-def cosmic_rays(frames):
-    """AstroDrizzle's steps with its default thresholds: median, blot, compare, grow."""
-    pairs = list(zip(frames, FOUR_POINT, strict=True))
-    median = np.median([ndimage.shift(a, s, order=1, mode="nearest") for a, s in pairs], axis=0)
-    for frame, shift in pairs:
-        blot = ndimage.shift(median, -shift, mode="nearest")
-        slope = np.max([abs(blot - np.roll(blot, n, a)) for n in (1, -1) for a in (0, 1)], axis=0)
-        miss, sigma = abs(frame - blot), np.sqrt(abs(blot) + READ_NOISE**2)
-        near = ndimage.binary_dilation(miss > 1.2 * slope + 3.5 * sigma, np.ones((3, 3)))
-        yield near & (miss > 0.7 * slope + 3 * sigma)
-
-
-def drizzled(frames):
-    canvas = Drizzle(out_shape=(2 * SIZE, 2 * SIZE), fillval=SKY, disable_ctx=True)
-    centres = 2.0 * np.dstack(np.indices((SIZE, SIZE))[::-1]) + 0.5
-    for frame, shift, hit in zip(frames, FOUR_POINT, cosmic_rays(frames), strict=True):
-        options = {"pixfrac": 0.8, "pixel_scale_ratio": 0.5, "weight_map": (~hit).astype("f4")}
-        canvas.add_image(frame, exptime=1, pixmap=centres + 2 * shift[::-1], **options)
-    return canvas.out_img
-
-
 METHODS = {
-    "Drizzle": drizzled,
+    "Drizzle": lambda frames: peers.astrodrizzle(frames, FOUR_POINT, READ_NOISE),
     "Linear": lambda frames: sr.reconstruct(frames, method="linear").image,
     "Adaptive": lambda frames: sr.reconstruct(frames).image,
 }

@@ -14,7 +14,9 @@ from functools import partial
 import numpy as np
 import peers
 import tifffile
-from common import header, large_burst, rippled, row, scenes, seconds, simulate
+from colour_bursts import filters
+from common import bent_dither, header, large_burst, rippled, row, scenes, seconds, simulate
+from dithers import READ_NOISE
 
 import napari_srhyper as sr
 
@@ -39,7 +41,11 @@ def quality():
             scores.append([*best, best[0] - best[-1], 100 * held])
         rows.append(np.mean(scores, axis=0))
         row(name, *(f"{value:.1f}" for value in rows[-1]))
-    row("mean", *(f"{value:.1f}" for value in np.mean(rows, axis=0)))
+    for name, part in (
+        ("Mean of the photographs", rows[:-2]),
+        ("Mean of the simulated", rows[-2:]),
+    ):
+        row(name, *(f"{value:.1f}" for value in np.mean(part, axis=0)))
 
 
 def speed():
@@ -49,6 +55,7 @@ def speed():
         (2, 8, 1021, 1034),
         (4, 16, 512, 512),
         (3, 60, 250, 300),
+        (2, 1000, 128, 128),
     ]:
         b = large_burst(factor, count, shape)
         sar = seconds(partial(b.run, shifts=b.shifts, method="sar"))
@@ -69,6 +76,7 @@ def features():
     pattern = rng.normal(0, 2 * plain.noise, shape).astype("f4")
     rows = rng.normal(0, 3 * plain.noise, (count, shape[0], 1)).astype("f4")
     ripples = rippled(plain.frames)
+    hard = large_burst(2, count, shape, fwhm=widths, degrees=np.linspace(0, 2, count))
     cases = {
         "A pattern on the sensor": partial(plain.run, plain.frames + pattern),
         "Row noise": partial(plain.run, plain.frames + rows),
@@ -76,6 +84,9 @@ def features():
         "Rotation": turned.run,
         "A PSF per frame, given": partial(seeing.run, psf=[sr.GaussianPSF(w) for w in widths]),
         "Blur per frame, estimated": seeing.run,
+        "Rotation, blur, pattern and local motion together": partial(
+            hard.run, rippled(hard.frames) + pattern
+        ),
         "Masks and outliers": partial(plain.run, spoiled, mask=rng.random(spoiled.shape) < 0.02),
         "Uncertainty": partial(plain.run, uncertainty=True),
         "Resolution": partial(plain.run, resolution=True),
@@ -84,9 +95,34 @@ def features():
     base = {method: seconds(partial(plain.run, method=method)) for method in ("adaptive", "sar")}
     for name, run in cases.items():
         row(name, *(seconds(partial(run, method=method)) / base[method] for method in base))
-    header("With local motion", "Seconds")
-    row("Default", seconds(partial(plain.run, ripples)))
-    row("Optical flow and drizzle", seconds(partial(peers.flow_and_drizzle, ripples, 2)))
+
+
+def recipes():
+    def compare(name, ours, theirs):
+        ours, theirs = seconds(ours), seconds(theirs)
+        row(name, ours, theirs, theirs / ours)
+
+    header("Frames, at factor 2", "Ours", "The usual recipe", "Ratio")
+    plain = large_burst(2, 12, (409, 431))
+    ripples = rippled(plain.frames)
+    compare(
+        "Local motion, 12 of 409 x 431",
+        partial(plain.run, ripples),
+        partial(peers.flow_and_drizzle, ripples, 2),
+    )
+    frames, motion, moves = bent_dither(2048)
+    compare(
+        "`linear`, 4 of 2048 x 2048",
+        partial(sr.reconstruct, frames, method="linear", shifts=motion),
+        partial(peers.astrodrizzle, frames, moves, READ_NOISE),
+    )
+    grey = large_burst(2, 12, (700, 900)).frames
+    raw = (2000 + 50 * grey * np.take([0.6, 1, 0.4], filters("RGGB", grey.shape[1:]))).astype("u2")
+    compare(
+        "Raw colour, 12 of 700 x 900",
+        partial(sr.reconstruct_stack, sr.Stack(raw, "TYX"), 2, mosaic="RGGB"),
+        partial(peers.demosaic_and_drizzle, raw, 2),
+    )
 
 
 def scaling():
@@ -136,7 +172,7 @@ def start_up():
             )
 
 
-PARTS = {part.__name__: part for part in (quality, speed, features, scaling, start_up)}
+PARTS = {part.__name__: part for part in (quality, speed, features, recipes, scaling, start_up)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -124,6 +124,11 @@ def test_the_displacements_are_reported_where_they_apply():
     assert error[..., 1:-1, 1:-1].std() < 0.08
 
 
+def test_edges_that_few_frames_reach_grow_no_false_detail():
+    burst = rippled(ripples(16, 1.3, (12, 12)), texture())
+    assert np.ptp(burst.run().image) < 1.2 * np.ptp(burst.truth)
+
+
 def test_motion_is_not_taken_for_detail_in_a_sharp_scene():
     burst = rippled(ripples(12, 0.5, (7, 7)), texture(), fwhm=0, snr=32, shifts=np.zeros((12, 2)))
     result = burst.run()

@@ -52,6 +52,11 @@ RINGING_SHARE, RINGING_WIDTH = 0.1, 2.0
 CHANCE_MISFIT = 2.0
 #: The rows around a gross outlier in which its faint rim is looked for with the misfit known.
 RIM_ROWS = 3
+#: Local motion is less certain where less than this share of the frames reach, unless they are
+#: still this many for each phase of the output.
+AMPLE_SHARE, AMPLE_PER_PHASE = 0.6, 3
+#: Its error there rises to this share of the contrast, which the image would fit with false detail.
+UNSEEN_FLOW = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +222,17 @@ class Likelihood:
         shared: np.ndarray | float = 0.0
         if noise.shared_error:
             shared = noise.shared_error**2 * self.unmodelled * found.precision.mean(0)
+        if self.patch.flow is not None:
+            shared = shared + self._misplacement * found.precision.max(0)
         return Weights(found.precision, found.even, outliers, gross, misfit, shared)
+
+    @cached_property
+    def _misplacement(self) -> np.ndarray:
+        """`(y, x)`: the variance from local motion that too few frames are there to show."""
+        counts = self.patch.valid.sum(0, np.float32)
+        ample = min(AMPLE_SHARE * float(counts.max()), AMPLE_PER_PHASE * self.parameters.factor**2)
+        lacking = np.maximum(1 - over_3x3(np.add, counts) / (9 * max(ample, 1)), 0)
+        return (UNSEEN_FLOW * lacking) ** 2 * self.unmodelled
 
     @cached_property
     def _sharpening(self) -> np.ndarray:

@@ -16,9 +16,12 @@ ADAPTIVE_ROUNDS = 3
 #: Under the papers' prior, solves go on only while they bring new outliers to light, whose mark
 #: on the image stands this many standard deviations high.
 MOST_ROUNDS, MARK_SIGMAS = 4, 3.0
-#: Local motion and the image are fitted in turn, with alpha these many times too large, and with
-#: this many solver steps. A sharp image from the start would take the motion for detail.
-STIFFENINGS, FLOW_STEPS = (1000, 1000, 100, 100, 10), 2
+#: Local motion and the image are fitted in turn, with this many solver steps. A sharp image would
+#: take the motion for detail, so alpha is these many times too large: before and after the motion's
+#: doubt falls below the last figure, in input pixels.
+FLOW_STEPS, STIFFENINGS, NEARLY_KNOWN = 2, (1000, 100), 0.28
+#: That goes on for at most this many rounds, until none moves a pixel by more than this many.
+MOST_FLOW_ROUNDS, SETTLED_FLOW = 7, 0.5
 #: Light that the frame before or after shows this share of, at this many standard deviations, is
 #: not a hit on one frame.
 LINGERING, LINGERING_SIGMAS = 0.15, 4.0
@@ -67,15 +70,20 @@ def _has_marred(estimate: Estimate, known: np.ndarray) -> bool:
 def _with_rough_flow(estimate: Estimate) -> Estimate:
     """The local motion, from images that are at first far too smooth."""
     parameters = estimate.parameters
-    estimate = estimate.flowing(first_flow(estimate.patch, parameters.two_way))
-    for number, times in enumerate(STIFFENINGS):
-        estimate = step(
-            estimate.under_alpha_of(parameters.shared(_stiffer, times)), most_steps=FLOW_STEPS
-        )
-        estimate = with_refitted_flow(estimate, keeps_power=number % 2 == 0)  # which is costly
-        # Rows that jitter can shear the scene's own rows, which only its smoothness undoes.
-        if estimate.patch.flow is not None and np.ndim(estimate.patch.flow.rows):
-            estimate = with_refitted_flow(step(estimate, most_steps=FLOW_STEPS), keeps_power=True)
+    flow = first_flow(estimate.patch, parameters.two_way)
+    estimate = estimate.flowing(flow)
+    for number in range(MOST_FLOW_ROUNDS):
+        # Rows that jitter can shear the scene's own rows, which only its smoothness undoes, slowly.
+        jitters = bool(np.ndim(flow.rows))
+        times = STIFFENINGS[bool(flow.doubt < NEARLY_KNOWN)]
+        estimate = estimate.under_alpha_of(parameters.shared(_stiffer, times))
+        for turn in range(1 + jitters):  # refitting the power is costly
+            estimate = step(estimate, most_steps=FLOW_STEPS)
+            estimate = with_refitted_flow(estimate, keeps_power=number % 2 == 0 or turn > 0)
+        before, flow = flow, estimate.patch.flow or flow
+        moved = abs((flow.field - before.field) * estimate.patch.valid[:, None]).max()
+        if number and moved < SETTLED_FLOW and not jitters:
+            break
     return estimate.at(parameters)
 
 
