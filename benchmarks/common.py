@@ -9,7 +9,8 @@ from scipy import ndimage
 from skimage import color, data
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from dithers import FOUR_POINT, exposed, with_cosmic_rays
+from colour_bursts import filters
+from dithers import FOUR_POINT, READ_NOISE, exposed, with_cosmic_rays
 from simulated import MARGIN, simulate
 
 import napari_srhyper as sr
@@ -62,7 +63,8 @@ def large_burst(factor, count, shape, **options):
 def bent_dither(size):
     """Four frames of stars and cosmic rays, bent by 1% at the corners; and where their pixels lie.
 
-    The positions are given as a `Motion`, and as `(frame, 2, y, x)` displacements.
+    The positions are given as a `Motion`, and as `(frame, 2, y, x)` displacements. Last comes
+    the read noise.
     """
     rng, cells = np.random.default_rng(0), np.indices((size, size))
     from_centre = cells / (size / 2) - 1
@@ -74,7 +76,14 @@ def bent_dither(size):
     light = np.array([ndimage.map_coordinates(sky, 2 * (cells + move)).clip(0) for move in moves])
     frames = with_cosmic_rays(exposed(light, rng), 0.01, rng).astype("f4")
     points, some = (a[..., ::64, ::64].reshape(*a.shape[:-2], -1) for a in (cells, cells + moves))
-    return frames, sr.Motion.from_points(points.T, some.swapaxes(1, 2), (size, size)), moves
+    motion = sr.Motion.from_points(points.T, some.swapaxes(1, 2), (size, size))
+    return frames, motion, moves, READ_NOISE
+
+
+def raw_frames(count, shape):
+    """A greenish `large_burst` under an RGGB mosaic."""
+    tints = np.take([0.6, 1, 0.4], filters("RGGB", shape))
+    return (2000 + 50 * tints * large_burst(2, count, shape).frames).astype("u2")
 
 
 def rippled(frames):

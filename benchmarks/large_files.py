@@ -20,8 +20,14 @@ from scipy import ndimage
 
 import napari_srhyper as sr
 
-#: Frames, and pixels a side.
-CASES = {"warm-up": (8, 256), "short": (200, 256), "long": (2000, 256), "large": (8, 8192)}
+#: Frames, and pixels a side. The raw frames are of a grey scene, with 24 megapixels.
+CASES = {
+    "warm-up": (8, 256),
+    "short": (200, 256),
+    "long": (2000, 256),
+    "large": (8, 8192),
+    "raw": (30, 4900),
+}
 PERIOD = 509  # the scene repeats, so that making it takes little time or memory
 FINE = 4
 NOISE = 20
@@ -66,6 +72,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 def error_of(output: Path, scene: np.ndarray) -> float:
     """The RMS error of the result's last corner, in counts."""
     image, truth = sr.read(output).data, binned(scene, FINE // 2)
+    image = image if image.ndim == 2 else image[..., 1]  # green
     corner = slice(len(image) - 400, len(image) - 16)
     places = np.arange(len(image))[corner] % len(truth)
     return float(
@@ -89,7 +96,8 @@ def main() -> None:
             frames.mkdir()
             write_frames(frames, scene, count, side, options.format)
             command = [sys.executable, "-m", "napari_srhyper.cli", str(frames), "-o", str(output)]
-            seconds, peak = measure([*command, "--method", options.method])
+            mosaic = ["--mosaic", "RGGB"] * (name == "raw")
+            seconds, peak = measure([*command, "--method", options.method, *mosaic])
             if name != "warm-up":  # which compiles the solver
                 size = f"{count} x {side} x {side}"
                 print(f"{size:>20} {seconds:8.1f} {peak:8.2f} {error_of(output, scene):10.1f}")

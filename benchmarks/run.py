@@ -14,9 +14,17 @@ from functools import partial
 import numpy as np
 import peers
 import tifffile
-from colour_bursts import filters
-from common import bent_dither, header, large_burst, rippled, row, scenes, seconds, simulate
-from dithers import READ_NOISE
+from common import (
+    bent_dither,
+    header,
+    large_burst,
+    raw_frames,
+    rippled,
+    row,
+    scenes,
+    seconds,
+    simulate,
+)
 
 import napari_srhyper as sr
 
@@ -110,14 +118,13 @@ def recipes():
         partial(plain.run, ripples),
         partial(peers.flow_and_drizzle, ripples, 2),
     )
-    frames, motion, moves = bent_dither(2048)
+    frames, motion, moves, read_noise = bent_dither(2048)
     compare(
         "`linear`, 4 of 2048 x 2048",
         partial(sr.reconstruct, frames, method="linear", shifts=motion),
-        partial(peers.astrodrizzle, frames, moves, READ_NOISE),
+        partial(peers.astrodrizzle, frames, moves, read_noise),
     )
-    grey = large_burst(2, 12, (700, 900)).frames
-    raw = (2000 + 50 * grey * np.take([0.6, 1, 0.4], filters("RGGB", grey.shape[1:]))).astype("u2")
+    raw = raw_frames(12, (700, 900))
     compare(
         "Raw colour, 12 of 700 x 900",
         partial(sr.reconstruct_stack, sr.Stack(raw, "TYX"), 2, mosaic="RGGB"),

@@ -21,8 +21,6 @@ from napari_srhyper.priors.prior import Prior
 from napari_srhyper.priors.sar import SarPrior
 
 MOST_STEPS = 25
-#: A solve that only serves to refit the prior may stop this many times sooner.
-INTERIM = 4.0
 #: A patch is read again once a pixel lies this far from its cell, in input pixels.
 FARTHEST = 0.9
 
@@ -152,30 +150,29 @@ def step(
     marginal: tuple[Weigh, Weigh] | None = None,
     most_steps: int = MOST_STEPS,
     tolerance: float | None = None,
-    looseness: float = 1.0,
+    is_interim: bool = False,
 ) -> Estimate:
     """Judge the pixels, refit the prior, and solve for the scene.
 
     `marginal` eliminates terms that are fitted along with it. It weighs what they leave of the
-    residuals, and what they leave of a change to the prediction. The `tolerance` is by default the
-    prior's, times the `looseness`.
+    residuals, and what they leave of a change to the prediction. See `solve` for the rest.
     """
     camera, diagonal = estimate.camera, estimate.diagonal
     prior = estimate.prior.refitted(estimate.parameters, estimate.spectrum, diagonal)
     weigh_residuals, weigh = marginal or (diagonal.__mul__, diagonal.__mul__)
     downhill = camera.adjoint(weigh_residuals(estimate.likelihood.censored(estimate.residuals)))
     downhill -= prior.gradient(estimate.spectrum)
-    tolerance = looseness * prior.tolerance() if tolerance is None else tolerance
-    change, explained = solve(camera, weigh, prior, downhill, tolerance, most_steps)
+    tolerance = prior.tolerance() if tolerance is None else tolerance
+    change, explained = solve(camera, weigh, prior, downhill, tolerance, most_steps, is_interim)
     change += estimate.spectrum
     residuals = np.subtract(estimate.residuals, explained, out=explained)
     return Estimate(estimate.likelihood, prior, camera, change, residuals)
 
 
-def step_with_backgrounds(estimate: Estimate, looseness: float = 1.0) -> Estimate:
+def step_with_backgrounds(estimate: Estimate, is_interim: bool = False) -> Estimate:
     """`step`, with the backgrounds eliminated, so that the prior decides what they share."""
     if not estimate.parameters.has_backgrounds:
-        return step(estimate, looseness=looseness)
+        return step(estimate, is_interim=is_interim)
     backgrounds, diagonal, known = (
         estimate.backgrounds,
         estimate.diagonal,
@@ -186,7 +183,7 @@ def step_with_backgrounds(estimate: Estimate, looseness: float = 1.0) -> Estimat
         return (change - backgrounds.explained(change)) * diagonal
 
     marginal = (lambda r: weigh(r + known), weigh)
-    return step(estimate, marginal, looseness=looseness).less_backgrounds(backgrounds)
+    return step(estimate, marginal, is_interim=is_interim).less_backgrounds(backgrounds)
 
 
 def residuals_of(

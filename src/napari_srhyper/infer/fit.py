@@ -10,7 +10,7 @@ from napari_srhyper.data.filters import high_pass, over_3x3, robust_sigma, space
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
 from napari_srhyper.infer.colour_fit import fit_palette
-from napari_srhyper.infer.estimate import INTERIM, Estimate, step
+from napari_srhyper.infer.estimate import Estimate, step
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.infer.hyperparameters import SMALLEST_VARIANCE, Constraints
 from napari_srhyper.infer.noise_fit import LEAST_NOISE, fit_alpha, fit_noise, interior
@@ -26,11 +26,9 @@ MOST_ROUNDS, ADAPTIVE_ROUNDS = 25, (3, 8)
 SETTLED = (0.003, 0.04)
 #: Within this many times of that, a term that is not in use can be told from the others' errors.
 NEARLY = 10
-#: The solver's steps under the papers' prior: in the first round, whose parameters are guesses, and
-#: in later ones. More would be undone by the next round.
-FIRST_STEPS, SAR_STEPS = 3, 8
-#: The chi-square that each must gain for a pixel, which is less than the noise is known to.
-SAR_TOLERANCE = 0.0015
+#: The solver's steps in a round under the papers' prior, and the chi-square that each must gain
+#: for a pixel. More would be undone by the next round.
+SAR_STEPS, SAR_TOLERANCE = 8, 0.001
 
 
 @dataclass(frozen=True)
@@ -126,11 +124,10 @@ def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
             estimate.less_backgrounds(estimate.backgrounds), inherited=estimate.inherited
         )
     if adapts:
-        solve = partial(step, estimate, looseness=INTERIM)
+        solve = partial(step, estimate, is_interim=True)
     else:
-        steps = SAR_STEPS if estimate.is_solved else FIRST_STEPS
         tolerance = SAR_TOLERANCE * estimate.residuals.size
-        solve = partial(step, estimate, most_steps=steps, tolerance=tolerance)
+        solve = partial(step, estimate, most_steps=SAR_STEPS, tolerance=tolerance)
     parameters, errors, moved = before, {}, 0.0
     if terms:
         linear = TermFit(terms, estimate, task.given)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, spatial
 
 from napari_srhyper.data.patch import Patch
-from napari_srhyper.infer.estimate import INTERIM, Estimate, step, step_with_backgrounds
+from napari_srhyper.infer.estimate import Estimate, step, step_with_backgrounds
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.sar import with_spare_data
@@ -53,7 +53,7 @@ def restore(
         for number in range(rounds):
             if parameters.has_flow and number == 1:
                 estimate = with_refitted_flow(estimate, keeps_power=True)
-            estimate = step_with_backgrounds(estimate, INTERIM if number + 1 < rounds else 1)
+            estimate = step_with_backgrounds(estimate, is_interim=number + 1 < rounds)
     return estimate
 
 

@@ -11,6 +11,9 @@ from napari_srhyper.priors.prior import Prior
 
 #: A shorter step means that the direction was poor, not that the minimum is near.
 SHORT_STEP = 0.3
+#: A solve that only serves to refit the prior may stop at this many times the tolerance, if its
+#: last step moved no pixel by this many standard deviations. Bright stars would be left with rings.
+INTERIM, CALM = 4.0, 1.5
 
 
 def solve(
@@ -20,6 +23,7 @@ def solve(
     downhill: np.ndarray,
     tolerance: float,
     most_steps: int,
+    is_interim: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve `(W^T weigh W + prior) d = downhill` for the half spectrum d. Returns d and `W d`.
 
@@ -39,7 +43,11 @@ def solve(
         length = slope / curvature
         total = _plus(total, length, direction)
         seen = _plus(seen, length, change)
-        if max(length, SHORT_STEP) * slope < tolerance or step == most_steps:
+        gain = max(length, SHORT_STEP) * slope
+        if gain < tolerance or step == most_steps:
+            break
+        may_stop = is_interim and gain < INTERIM * tolerance
+        if may_stop and length**2 * np.multiply(change, weighted, out=change).max() < CALM**2:
             break
         bend += camera.adjoint(weighted)
         bend *= -length

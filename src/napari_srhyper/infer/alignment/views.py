@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_srhyper.data.filters import filled, high_pass
-from napari_srhyper.data.frames import PIXELS_AT_ONCE, Frames
+from napari_srhyper.data.frames import Frames
 from napari_srhyper.infer.alignment.features import WHITE_GAIN, band_pass
 from napari_srhyper.model.motion import Motion, lattice
 
@@ -21,6 +21,8 @@ LARGEST_BINNING = 4
 PIXEL_SHARP = 0.85
 #: A pattern that can hold frames still makes their second differences correlate at least so much.
 SHARED = 0.25
+#: Frames are read about this many pixels at a time.
+BATCH_PIXELS = 2**16
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Views:
 
     def of(self, numbers: list[int]) -> Iterator[View]:
         """Small frames are read several at a time."""
-        batch = max(PIXELS_AT_ONCE // (self.frames.shape[0] * self.frames.shape[1]), 1)
+        batch = max(BATCH_PIXELS // (self.frames.shape[0] * self.frames.shape[1]), 1)
         for first in range(0, len(numbers), batch):
             some = numbers[first : first + batch]
             yield from map(self._view, some, self._pixels(some))
