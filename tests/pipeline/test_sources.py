@@ -8,6 +8,7 @@ from star_fields import render
 
 import napari_srhyper as sr
 from napari_srhyper.pipeline import tiling
+from napari_srhyper.plugin.samples import star_field
 
 SKY, READ_NOISE, SIDE = 300, 15, 128
 FOUR_POINT = np.array([(0, 0), (1.03, 4.48), (3.52, 2.04), (2.47, -1.53)])
@@ -201,3 +202,8 @@ def test_the_aligned_mean_counts_each_pixel_by_the_area_that_it_covers(factor, t
     np.testing.assert_allclose(
         found[9:-9, 9:-9], expected[9:-9, 9:-9], atol=0.1 if turned else 1e-3
     )
+
+
+def test_points_whose_whole_psf_is_undone_get_no_moats():
+    image = sr.reconstruct(star_field()[0][0], 3, psf=sr.GaussianPSF(0.9)).image
+    assert np.percentile(image, 1) > 0

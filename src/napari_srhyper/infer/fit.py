@@ -22,7 +22,7 @@ from napari_srhyper.model.parameters import BLUR_ERROR, Parameters
 #: The most rounds under the papers' prior, and the fewest and most under the adaptive one.
 MOST_ROUNDS, ADAPTIVE_ROUNDS = 25, (3, 8)
 #: The fit has settled once a round gains less chi-square per pixel than the first by the terms,
-#: and changes alpha and the noise by less than the second share.
+#: and changes alpha, the noise and every gain by less than the second share.
 SETTLED = (0.003, 0.04)
 #: Within this many times of that, a term that is not in use can be told from the others' errors.
 NEARLY = 10
@@ -152,6 +152,7 @@ def _round(fit: Fit, task: Task, terms: Sequence[Term]) -> Fit:
     changed = max(
         abs(np.log(alpha / before.alpha)) * alpha_matters,
         np.median(abs(np.log(noise.variances / before.noise.variances))),
+        abs(parameters.gains - before.gains).max(),  # of a defocused frame, as its blur is found
     )
     after = solved.at(replace(parameters, noise=noise, alpha=alpha))
     history = fit.history + (() if adapts else ((alpha, float(np.median(noise.variances))),))

@@ -13,7 +13,7 @@ from napari_srhyper.priors.prior import Prior
 SHORT_STEP = 0.3
 #: A solve that only serves to refit the prior may stop at this many times the tolerance, if its
 #: last step moved no pixel by this many standard deviations. Bright stars would be left with rings.
-INTERIM, CALM = 4.0, 1.5
+INTERIM, CALM = 4.0, 0.7
 
 
 def solve(

@@ -170,7 +170,10 @@ class Blur(Term):
         area = leverage.sum(0)
         area = smoothed(area, 1.0) if parameters.palette else area  # over the mosaic
         within = parameters.betas / parameters.betas.sum() * np.vdot(area, area)
-        return np.outer(-np.pi * (np.tensordot(leverage, area) - within / 2), (1, 1, 0))
+        # A much blurred frame has hardly any leverage left to lose.
+        return np.outer(
+            -np.pi * np.maximum(np.tensordot(leverage, area) - within / 2, 0), (1, 1, 0)
+        )
 
 
 TERMS = (Shifts(), Levels(), Rotation(), Blur())

@@ -2,7 +2,7 @@
 
 Its energy is `sum strength_d(p) * bend_d(stretch(f))(p)²` over places p and four directions d. Each
 refit updates the strengths as MacKay's step does alpha, degrees of freedom over roughness, but
-within small windows.
+within small windows. `priors/floor.py` adds a term against dark rings.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,6 +18,7 @@ from napari_srhyper.model.compiled import kernel
 from napari_srhyper.model.grid import Grid
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.model.stencils import bending_force, bends, bends_response, smoothed
+from napari_srhyper.priors.floor import Floor
 from napari_srhyper.priors.leverage import StrengthTable, table_for
 from napari_srhyper.priors.local_model import LocalModel
 from napari_srhyper.priors.sar import sar_leverage
@@ -68,6 +69,7 @@ class AdaptivePrior:
     stretched: Any = None
     #: The mean of the `strengths`, on brightness itself.
     stiffness: Any = None
+    floor: Floor | None = None
     adapts: bool = True
 
     @classmethod
@@ -116,7 +118,15 @@ class AdaptivePrior:
     ) -> "AdaptivePrior":
         if self.stretch is None:  # the colour prior refits it
             return self
-        return self.refitted_to(parameters, self.stretch(self.patch.grid.image(spectrum)), weights)
+        image = self.patch.grid.image(spectrum)
+        prior = self.refitted_to(parameters, self.stretch(image), weights)
+        if self.strengths is None:  # the rings of the papers' prior mostly go by themselves
+            return prior
+        return replace(prior, floor=prior.floor_under(self.stretch, image))
+
+    def floor_under(self, stretch: Stretch, image: np.ndarray) -> Floor:
+        unit = float(self.parameters.betas.sum()) / self.parameters.factor**2
+        return Floor.under(stretch, image, self.density, unit)
 
     def refitted_to(
         self, parameters: Parameters, on_scale: Iterable[np.ndarray], weights: np.ndarray
@@ -153,9 +163,11 @@ class AdaptivePrior:
             stretched=stretched + below,
         )
 
-    def _pull(self, stretched: np.ndarray) -> np.ndarray:
+    def _pull(self, stretched: np.ndarray, change: np.ndarray | None = None) -> np.ndarray:
         pull = bending_force(stretched, SOFTNESS, self.strengths)
         pull *= self.slope
+        if self.floor is not None:
+            self.floor.add_force(pull, change)
         return self.patch.grid.spectrum(pull)
 
     def gradient(self, spectrum: np.ndarray) -> np.ndarray:
@@ -163,8 +175,7 @@ class AdaptivePrior:
 
     def precision(self, direction: np.ndarray) -> np.ndarray:
         image = self.patch.grid.image(direction)
-        image *= self.slope
-        return self._pull(image)
+        return self._pull(image * self.slope, image)
 
     @cached_property
     def _preconditioner(self) -> Callable[[np.ndarray], np.ndarray]:

@@ -18,6 +18,7 @@ from napari_srhyper.priors.colour_leverage import (
     palette_of,
     weights_for,
 )
+from napari_srhyper.priors.floor import Floor
 from napari_srhyper.priors.sar import SarPrior
 from napari_srhyper.priors.stretch import Stretch
 
@@ -89,6 +90,7 @@ class ColourAdaptivePrior(_ColourPrior):
     stretches: tuple[Stretch, ...]
     #: `(colour, y, x)`
     slope: Any = None
+    floors: tuple[Floor, ...] = ()
     adapts: bool = True
 
     @classmethod
@@ -123,19 +125,24 @@ class ColourAdaptivePrior(_ColourPrior):
             palette.components(stretched), slopes, palette.components(below), strict=True
         )
         owns = parameters.shared(of_components)
-        parts = (
+        parts = tuple(
             replace(part, patch=self.patch).refitted_to(
                 own, scaled, weights_for(own, parameters, weights)
             )
             for part, own, scaled in zip(self.parts, owns, on_scale, strict=True)
         )
-        return replace(self, parameters=parameters, parts=tuple(parts), slope=slope)
+        floors = (
+            () if self.slope is None else tuple(map(parts[0].floor_under, self.stretches, image))
+        )
+        return replace(self, parameters=parameters, parts=parts, slope=slope, floors=floors)
 
-    def _pull(self, components: np.ndarray) -> np.ndarray:
+    def _pull(self, components: np.ndarray, change: np.ndarray | None = None) -> np.ndarray:
         for part, component in zip(self.parts, components, strict=True):
             component[...] = bending_force(component, SOFTNESS, part.strengths)
         pull = self.palette.on_colours(components)
         pull *= self.slope
+        for colour, floor in enumerate(self.floors):
+            floor.add_force(pull[colour], None if change is None else change[colour])
         return self.patch.grid.spectrum(pull)
 
     def gradient(self, spectrum: np.ndarray) -> np.ndarray:
@@ -143,8 +150,7 @@ class ColourAdaptivePrior(_ColourPrior):
 
     def precision(self, direction: np.ndarray) -> np.ndarray:
         image = self.patch.grid.image(direction)
-        image *= self.slope
-        return self._pull(self.palette.components(image))
+        return self._pull(self.palette.components(image * self.slope), image)
 
 
 def _each(

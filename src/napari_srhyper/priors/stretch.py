@@ -27,9 +27,10 @@ class Stretch:
         wide_sky, wide_dip = _sky_and_dip(sky, sky - dip, WIDE_STEPS)
         # In a crowded place the nearby sky is not the true one.
         floor = np.maximum(sky - FLOOR * dip, wide_sky - FLOOR * wide_dip)
-        self.sky, dip, self.floor = (enlarged(smoothed(a, 2), factor) for a in (sky, dip, floor))
+        self.sky, dip, floor = (enlarged(smoothed(a, 2), factor) for a in (sky, dip, floor))
         self.span = KNEE * np.maximum(dip, np.float32(noise))
-        self.lowest = 1 + np.clip((self.floor - self.sky) / self.span, -FLOOR / KNEE, 0)
+        self.lowest = 1 + np.clip((floor - self.sky) / self.span, -FLOOR / KNEE, 0)
+        self.floor = self.sky + self.span * (self.lowest - 1)
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`image` on this scale, cut off at the floor; the slope; and the part that was cut off.
