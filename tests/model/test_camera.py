@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import napari_srhyper as sr
 from napari_srhyper.model.camera import Camera
 from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.low_pass import LowPass
 from napari_srhyper.model.motion import Motion, lattice
 from napari_srhyper.model.optics import Optics
 from napari_srhyper.model.stencils import bending_force, bends, bends_response, smoothed
@@ -72,3 +74,32 @@ def test_motion_holds_matrices_and_inverts_distortion():
     np.testing.assert_allclose(
         Motion.from_points(points, bent, shape).to_frames(bent)[0], points, atol=1e-3
     )
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (40, 50)])
+def test_smoothing_is_a_periodic_gaussian(shape):
+    image = np.random.default_rng(0).random(shape)
+    expected = ndimage.gaussian_filter(image, 3.2, mode="wrap", radius=8)
+    np.testing.assert_allclose(smoothed(image, 3.2), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(20, 27), (15, 24)])
+def test_a_coarse_grid_carries_slow_waves_and_filters_symmetrically(shape):
+    grid, rng = Grid(shape, 3), np.random.default_rng(0)
+    low = LowPass(grid, 0.3)
+    assert np.prod(low.grid.shape) < np.prod(grid.fine_shape) / 3
+
+    def wave(size):
+        return np.cos(2 * np.pi * np.tensordot(np.divide((-2, 3), size), np.indices(size), 1))
+
+    coarse = low.grid.image(low.cut(grid.spectrum(wave(grid.fine_shape))))
+    np.testing.assert_allclose(coarse / coarse[0, 0], wave(low.grid.shape), atol=1e-9)
+    scale = rng.random(low.grid.shape)
+
+    def scaled(spectrum):
+        image, whole = low.grid.image(low.cut(spectrum), low.taper), np.zeros_like(spectrum)
+        low.add(low.grid.spectrum(image * scale) * low.taper, whole)
+        return whole
+
+    a, b = grid.spectrum(rng.normal(size=(2, *grid.fine_shape)))
+    assert grid.dot(a, scaled(b)) == pytest.approx(grid.dot(scaled(a), b))

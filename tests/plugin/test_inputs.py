@@ -12,6 +12,7 @@ from spot_bursts import burst
 import napari_srhyper as sr
 from napari_srhyper.io import frame_numbers
 from napari_srhyper.io.settings_file import settings_text
+from napari_srhyper.pipeline.settings import Area
 from napari_srhyper.plugin.dock import psf_form
 from napari_srhyper.plugin.dock.option_forms import REGULAR, TABLE
 from napari_srhyper.plugin.layers.publish import show_part
@@ -236,6 +237,7 @@ def test_settings_survive_loading_and_saving_with_what_no_field_shows(
         output_psf=sr.MoffatPSF(1),
         levels=False,
         draws=4,
+        extent=Area((1, 2), (20, 24)),
     )
     sr.save_settings(tmp_path / "in.json", settings, "Z", 2)
     answer(tmp_path / "in.json")

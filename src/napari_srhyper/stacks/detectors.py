@@ -17,8 +17,8 @@ from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.run import steps
 from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import finish
-from napari_srhyper.stacks.motion import drafting
 from napari_srhyper.stacks.pixel_areas import CHUNK_SIDE
+from napari_srhyper.stacks.plane_settings import drafting
 from napari_srhyper.stacks.stack import COMPANIONS, Exposure, Stack
 
 

@@ -16,8 +16,14 @@ from napari_srhyper.stacks.colour import find_mosaic, in_colour, raw_layout
 from napari_srhyper.stacks.focus import with_focus
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.leaders import leaders_of
-from napari_srhyper.stacks.motion import drafting, finds_motion, following, for_channel, for_window
 from napari_srhyper.stacks.notes import run_notes
+from napari_srhyper.stacks.plane_settings import (
+    drafting,
+    finds_motion,
+    following,
+    for_channel,
+    for_window,
+)
 from napari_srhyper.stacks.planes import run_planes
 from napari_srhyper.stacks.result import StackResult
 from napari_srhyper.stacks.room import require_room

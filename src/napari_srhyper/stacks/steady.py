@@ -11,7 +11,7 @@ from napari_srhyper.pipeline.settings import Area, Settings
 from napari_srhyper.pipeline.tasks import Steps, run_task, within
 from napari_srhyper.stacks.draft_matching import Draft, match
 from napari_srhyper.stacks.layout import Index, Layout
-from napari_srhyper.stacks.motion import drafting, follows_drift
+from napari_srhyper.stacks.plane_settings import drafting, follows_drift
 from napari_srhyper.stacks.planes import run_planes
 
 #: In input pixels. Where the key image and the previous one place an image further apart than

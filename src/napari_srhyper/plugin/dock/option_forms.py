@@ -8,6 +8,7 @@ from typing import Any
 from magicgui.widgets import CheckBox, LineEdit
 
 from napari_srhyper.model.bayer import MOSAICS, NO_MOSAIC
+from napari_srhyper.pipeline.settings import Area
 from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
 from napari_srhyper.stacks.stack import NORTH, Stack
@@ -15,6 +16,7 @@ from napari_srhyper.stacks.windows import Window, as_window, window_of
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
 TABLE, REGULAR = "From a CSV file", "Regular grid (the papers)"
+EXTENTS = [("The reference frame", "reference"), ("All that any frame saw", "union")]
 OTHER_FILE = "Another file's"
 
 
@@ -130,10 +132,15 @@ class MotionForm(Form):
         )
         self.extent = self.add(
             "Result covers",
-            Choice([("The reference frame", "reference"), ("All that any frame saw", "union")]),
+            Choice(EXTENTS),
             "The area of the result. Another file's grid brings its own, in place of the "
             "reference frame's. What no frame saw has a coverage of zero.",
         )
+
+    def put_extent(self, extent: str | Area) -> None:
+        """An `Area`, which only a script can choose, is offered once it was loaded."""
+        loaded = [(LOADED, extent)] if isinstance(extent, Area) else []
+        self.extent.offer([*EXTENTS, *loaded], extent)
 
     def set_frames(self, frames: Stack | None, has_wcs: bool) -> None:
         self.frames, self._has_wcs = frames, has_wcs

@@ -68,7 +68,7 @@ class SettingsForm:
         model, output = self.model, self.output
         motion.set_frames(None, has_wcs=False)
 
-        plain = {"factor": self.factor, "extent": motion.extent}
+        plain = {"factor": self.factor}
         plain |= self.faults.boxes | output.boxes | {"refine": motion.refine}
         plain["mosaic"] = frames.mosaic
         numbers = {"saturation": frames.saturation} | {
@@ -81,6 +81,7 @@ class SettingsForm:
         self._bindings |= {name: _Binding([f], f.get, f.put) for name, f in numbers.items()}
         self._bindings |= {
             "method": _Binding([self.purpose, model.method], self._get_method, self._put_method),
+            "extent": _Binding([motion.extent], motion.extent.get_value, motion.put_extent),
             "psf": _Binding(self.psf.fields, self.psf.get, self.psf.put),
             "shifts": _Binding([motion.shifts], motion.get, motion.put),
             "reference": _Binding(

@@ -73,7 +73,7 @@ def cropped(
 ) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
     """The region's plane and window, the settings for it, and where it starts on each axis."""
     from napari_srhyper.stacks.colour import find_mosaic
-    from napari_srhyper.stacks.motion import for_window
+    from napari_srhyper.stacks.plane_settings import for_window
 
     layout = Layout(stack, stack.find_frame_axis(choices.frame_axis), choices.window)
     # A crop may show too little of the mosaic, and would guess at red and blue differently.
