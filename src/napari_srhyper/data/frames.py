@@ -78,7 +78,7 @@ class Frames:
         return self._indexed(slice(frame, frame + 1), slice(None), slice(None))._loaded()
 
     def _indexed(self, frames: Any, rows: slice, columns: slice) -> "Frames":
-        part = copy(self)
+        part = copy(self)  # much quicker than `replace`
         for name, array in self._arrays().items():
             vars(part)[name] = array[frames if array.shape[0] > 1 else slice(None), rows, columns]
         return part

@@ -40,6 +40,13 @@ def _place(
                         row, column = row % height, column % width
                     sums[np.uint64(row), np.uint64(column), 0] += values[k, y, x]
                     sums[np.uint64(row), np.uint64(column), 1] += 1
+    _fill(sums, factor, image, empty)
+
+
+@kernel
+def _fill(sums: np.ndarray, factor: int, image: np.ndarray, empty: float) -> None:
+    """From `(y, x, 2)` sums and counts."""
+    height, width = image.shape
     flat, line = sums.reshape(height, -1), np.zeros(2 * width + 4, np.float32)
     for y in range(height):
         # Most empty phases have a neighbour, so those are summed for the whole row at once.

@@ -33,6 +33,8 @@ def _as_octet(context: Any, builder: Any, vector: Any) -> Any:
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    if kind.dtype != types.float32 or kind.layout != "C":
+        raise TypeError(f"Octets need a contiguous float32 array, not {kind}.")
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
 

@@ -32,8 +32,9 @@ def _tap_polynomials() -> np.ndarray:
 
 
 TAP_POLYNOMIALS = _tap_polynomials().astype(np.float32)
-OCTET_POLYNOMIALS, ZEROS = np.pad(TAP_POLYNOMIALS, ((0, 0), (0, 8 - TAPS))), (np.float32(0),) * 8
-#: The adjoint adds this many frames to a row of the scene at once.
+OCTET_POLYNOMIALS = np.pad(TAP_POLYNOMIALS, ((0, 0), (0, 8 - TAPS)))
+ZEROS = (np.float32(0),) * 8
+#: The adjoint adds this many frames to a row of the scene at once, if they start in the same row.
 GROUP = 4
 
 
@@ -79,6 +80,7 @@ class WarpedSampler:
         self.start, self.factor = start.astype(np.float32), factor
 
     def sample(self, scenes: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
+        scenes = np.ascontiguousarray(scenes, np.float32)
         for start, share, frame in zip(self.start, shares.T, out, strict=True):
             if len(scenes) == 1:
                 _visit_warped(scenes[0], start, self.factor, frame, False)
@@ -193,7 +195,10 @@ def _spread_shifted(
 def _visit_warped(
     scene: np.ndarray, start: np.ndarray, factor: int, frame: np.ndarray, adjoint: bool
 ) -> None:
-    """Each loop over a row is kept short, so that the processor can overlap its turns."""
+    """Each loop over a row is kept short, so that the processor can overlap its turns.
+
+    An octet's last two taps are zero. They may reach into the next row, and the camera leaves one.
+    """
     (height, width), length = frame.shape, scene.shape[1]
     taps, corners = np.empty((2, width, 8), np.float32), np.empty(width, np.int64)
     fractions = np.empty((2, width), np.float32)

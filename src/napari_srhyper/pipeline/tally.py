@@ -106,9 +106,8 @@ def _sparse_flow(field: np.ndarray, tile: Tile) -> np.ndarray:
 def _outside(patch: Patch, parameters: Parameters, cells: np.ndarray) -> np.ndarray:
     """Those of the `(y, x)` cells that no frame reaches."""
     where, outside = np.nonzero(cells), cells.copy()
-    for frames in np.array_split(
-        np.arange(len(parameters)), len(parameters) * len(where[0]) // cells.size + 1
-    ):
+    batches = len(parameters) * len(where[0]) // cells.size + 1  # each about the size of a frame
+    for frames in np.array_split(np.arange(len(parameters)), batches):
         y, x = np.moveaxis(patch.pixels(frames[:, None], *where), -1, 0)
         height, width = parameters.motion.shape
         outside[where] &= ((y < 0) | (y >= height) | (x < 0) | (x >= width)).all(0)
