@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage, stats
-from simulated import photo, simulate, texture
+from simulated import binned, photo, simulate, texture
 from star_fields import render
 
 import napari_srhyper as sr
@@ -207,3 +207,14 @@ def test_the_aligned_mean_counts_each_pixel_by_the_area_that_it_covers(factor, t
 def test_points_whose_whole_psf_is_undone_get_no_moats():
     image = sr.reconstruct(star_field()[0][0], 3, psf=sr.GaussianPSF(0.9)).image
     assert np.percentile(image, 1) > 0
+
+
+def test_frames_that_are_clear_up_to_the_grids_limit_leave_no_seam():
+    rng, steps = np.random.default_rng(0), np.indices((4, 4)).reshape(2, -1).T
+    white = rng.normal(size=(256, 960))
+    scene = sum(width * ndimage.gaussian_filter(white, width, mode="wrap") for width in (2, 6, 18))
+    frames = np.array([binned(np.roll(scene, -step, (0, 1)), 4) for step in steps])
+    frames += rng.normal(0, scene.std() / 500, frames.shape)
+    errors = sr.reconstruct(frames, 2, shifts=steps / 4).image - binned(scene, 2)
+    by_column = errors[40:-40, 40:-40].std(0)
+    assert by_column.max() < 2 * np.median(by_column)

@@ -21,6 +21,8 @@ TILE_OVERHEAD = 50_000
 TILE_SAMPLES = 16_000_000
 #: Input pixels kept around the output, where shifted frames still have data.
 RIM = 2
+#: Where the data are clear up to the grid's limit, a border rings this many input pixels further.
+RINGING = 14
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ def influence(parameters: Parameters) -> tuple[int, int]:
     shares = data / (data + parameters.alpha * grid.laplacian**2 + 1e-30)
     # The area of a pass band is inverse to the area of its kernel.
     blur, smoothing = ((grid.mean(a) * grid.factor**2) ** -0.5 for a in (data / data[0, 0], shares))
-    return min(int(2 * max(blur - 1.5, 0)), 32), min(math.ceil(3 * blur + 2 * smoothing + 2), 64)
+    ringing = RINGING * shares[0, -2]  # just below the grid's limit
+    reach = math.ceil(3 * blur + 2 * smoothing + ringing + 2)
+    return min(int(2 * max(blur - 1.5, 0)), 32), min(reach, 64)
 
 
 def tiles_of(
