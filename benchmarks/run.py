@@ -13,7 +13,6 @@ from functools import partial
 
 import numpy as np
 import peers
-import tifffile
 from common import (
     bent_dither,
     header,
@@ -158,25 +157,6 @@ def start_up():
             row(name, float(subprocess.check_output([sys.executable, "-c", first_call], env=fresh)))
         command = [sys.executable, "-m", "napari_srhyper.cli"]
         row("`srhyper --help`", seconds(partial(subprocess.check_output, [*command, "--help"])))
-        frames = large_burst(2, 8, (3001, 3011)).frames
-        tifffile.imwrite(f"{folder}/frames.tif", frames, metadata={"axes": "TYX"})
-        script = (
-            "import napari_srhyper as sr, tifffile; sr.reconstruct(tifffile.imread('frames.tif'))"
-        )
-        for name, call in {
-            "8 frames of 3001 x 3011, from a Python script": [sys.executable, "-c", script],
-            "The same from the command line, saved": [
-                *command,
-                "frames.tif",
-                "-o",
-                "out.tif",
-                "--overwrite",
-            ],
-        }.items():
-            row(
-                name,
-                seconds(partial(subprocess.run, call, cwd=folder, check=True, capture_output=True)),
-            )
 
 
 PARTS = {part.__name__: part for part in (quality, speed, features, recipes, scaling, start_up)}

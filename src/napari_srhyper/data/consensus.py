@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 
 #: Stands for infinity, which the kernels may not meet.
 HUGE = np.float32(1e30)
@@ -79,7 +79,7 @@ def _quantile(values: np.ndarray, valid: np.ndarray, share: float, out: np.ndarr
             _pick(rows[k], places, np.float32(k + 1 if k else 0.0), out[1, y])
 
 
-@kernel
+@subroutine
 def _load(
     values: np.ndarray, valid: np.ndarray, share: float, row: np.ndarray, places: np.ndarray
 ) -> None:
@@ -89,7 +89,7 @@ def _load(
         places[x] += share * np.float32(valid[x])
 
 
-@kernel
+@subroutine
 def _order(low: np.ndarray, high: np.ndarray) -> None:
     for x in range(len(low)):
         a, b = low[x], high[x]
@@ -97,7 +97,7 @@ def _order(low: np.ndarray, high: np.ndarray) -> None:
         high[x] = b if a < b else a
 
 
-@kernel
+@subroutine
 def _pick(row: np.ndarray, places: np.ndarray, least: float, out: np.ndarray) -> None:
     for x in range(len(row)):
         new, old = row[x], out[x]

@@ -4,7 +4,7 @@ import numpy as np
 from numba import uint64
 
 from napari_srhyper.data.patch import Patch
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 from napari_srhyper.model.parameters import Parameters
 
 #: Stands for NaN, which the kernels may not meet.
@@ -83,7 +83,7 @@ def _divide_boxes(corners: np.ndarray, out: np.ndarray) -> None:
                 out[y, uint64(x * factor + phase)] = mean if boxes[1, x] > 0 else NOTHING
 
 
-@kernel
+@subroutine
 def _add(total: np.ndarray, part: np.ndarray) -> None:
     for x in range(len(total)):
         total[x] += part[x]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 
 
 def g_sum(values: np.ndarray, counted: np.ndarray, offsets: np.ndarray, factor: int) -> np.ndarray:
@@ -43,7 +43,7 @@ def _place(
     _fill(sums, factor, image, empty)
 
 
-@kernel
+@subroutine
 def _fill(sums: np.ndarray, factor: int, image: np.ndarray, empty: float) -> None:
     """From `(y, x, 2)` sums and counts."""
     height, width = image.shape
@@ -65,7 +65,7 @@ def _fill(sums: np.ndarray, factor: int, image: np.ndarray, empty: float) -> Non
                 image[y, x] = _from_afar(sums, y, x, factor, empty)
 
 
-@kernel
+@subroutine
 def _from_afar(sums: np.ndarray, y: int, x: int, reach: int, empty: float) -> float:
     """The mean of the smallest square around a pixel that holds any value."""
     height, width, _ = sums.shape

@@ -8,11 +8,18 @@ from typing import Any, TypeVar
 
 import numba
 from dask.system import CPU_COUNT
+from numba.extending import register_jitable
 
 #: Those that this process may use, under its affinity and any container's limit.
 CORES = CPU_COUNT
 Item = TypeVar("Item")
 T = TypeVar("T")
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,  # no kernel is called from C
+}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -21,11 +28,15 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Kernels release the GIL and are run from plain threads, because numba's own parallel layer can
     abort the process when two threads enter it at once.
     """
-    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what only kernels call. It compiles sooner, since Python gets no way into its code."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def on_all_cores(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:

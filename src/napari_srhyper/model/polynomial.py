@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 
 #: The inverse is iterated until a run of points misses by less than this in all, in input pixels.
 SETTLED, MOST_STEPS = 1e-3, 8
@@ -49,7 +49,7 @@ def map_points(
                     out[k, first + n, a] = mapped[a, n] if undo is None else found[a, n]
 
 
-@kernel
+@subroutine
 def _horner(
     table: np.ndarray, degree: int, scaled: np.ndarray, row: np.ndarray, out: np.ndarray
 ) -> None:
@@ -63,7 +63,7 @@ def _horner(
             out[n] = out[n] * scaled[0, n] + row[n]
 
 
-@kernel
+@subroutine
 def _improve(found: np.ndarray, given: np.ndarray, mapped: np.ndarray, undo: np.ndarray) -> float:
     """One step towards the points that map to those `given`. Returns the sum of squared misses."""
     total = 0.0

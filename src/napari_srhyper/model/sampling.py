@@ -11,7 +11,7 @@ import numpy as np
 from numba import uint64
 from numpy.polynomial import Polynomial
 
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 from napari_srhyper.model.octets import load, multiply_add, store
 
 TAPS = 6
@@ -102,7 +102,7 @@ class WarpedSampler:
 # Unsigned indices spare numba its test for negative ones, which would stop vectorisation.
 
 
-@kernel
+@subroutine
 def _six(taps: np.ndarray) -> tuple[float, ...]:
     """A copy that stays in registers."""
     return taps[0], taps[1], taps[2], taps[3], taps[4], taps[5]

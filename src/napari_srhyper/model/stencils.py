@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numba import uint64
 
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 
 #: The four directions (dy, dx) along which the prior measures bending.
 DIRECTIONS = ((1, 0), (0, 1), (1, 1), (1, -1))
@@ -55,13 +55,13 @@ def _gaussian_taps(sigma: float) -> np.ndarray:
 # is at `y % 4`, between two pixels from its opposite ends.
 
 
-@kernel
+@subroutine
 def _wrap(ring: np.ndarray, y: int) -> None:
     width = ring.shape[1] - 2
     ring[y & 3, 0], ring[y & 3, width + 1] = ring[y & 3, width], ring[y & 3, 1]
 
 
-@kernel
+@subroutine
 def _load(image: np.ndarray, y: int, ring: np.ndarray) -> None:
     source, row = uint64(y % len(image)), uint64(y & 3)
     for x in range(image.shape[1]):
@@ -69,7 +69,7 @@ def _load(image: np.ndarray, y: int, ring: np.ndarray) -> None:
     _wrap(ring, y)
 
 
-@kernel
+@subroutine
 def _sharpen(ring: np.ndarray, y: int, softness: float, out: np.ndarray) -> None:
     above, row, below = uint64((y - 1) & 3), uint64(y & 3), uint64((y + 1) & 3)
     for x in range(ring.shape[1] - 2):
@@ -78,7 +78,7 @@ def _sharpen(ring: np.ndarray, y: int, softness: float, out: np.ndarray) -> None
     _wrap(out, y)
 
 
-@kernel
+@subroutine
 def _second_difference(ring: np.ndarray, y: int, x: int, dy: int, dx: int) -> float:
     before = ring[uint64((y - dy) & 3), uint64(x + 1 - dx)]
     after = ring[uint64((y + dy) & 3), uint64(x + 1 + dx)]
@@ -149,7 +149,7 @@ def _convolve(image: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
         _sum_pairs(line, offsets, taps, out[y])
 
 
-@kernel
+@subroutine
 def _sum_pairs(values: np.ndarray, offsets: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
     """Three pairs at a time, which spares most loads and stores of the sums."""
     for x in range(len(out)):

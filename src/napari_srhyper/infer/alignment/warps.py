@@ -6,7 +6,7 @@ from the image's centre, so the last column is the shift.
 
 import numpy as np
 
-from napari_srhyper.model.compiled import kernel
+from napari_srhyper.model.compiled import kernel, subroutine
 
 #: The fit ends with a step below this, in pixels, or after this many.
 SMALLEST_STEP, MOST_STEPS = 0.02, 20
@@ -31,7 +31,7 @@ def is_shift(affine: np.ndarray) -> bool:
     return affine[:, :2].tolist() == [[1, 0], [0, 1]]
 
 
-@kernel
+@subroutine
 def _sample(image: np.ndarray, affine: np.ndarray, v: float, u: float) -> tuple[float, bool]:
     """The bilinear value at `affine @ (v, u, 1)`, and whether that is inside the image."""
     height, width = image.shape
@@ -61,7 +61,7 @@ def warped(image: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return out, inside
 
 
-@kernel
+@subroutine
 def _shift(image: np.ndarray, dy: float, dx: float, out: np.ndarray, inside: np.ndarray) -> None:
     """`warped` for a shift, whose weights are the same for whole rows."""
     height, width = image.shape
