@@ -50,15 +50,15 @@ def astrodrizzle(frames, shifts, read_noise):
     cells, frames = np.indices(frames.shape[1:], "f4"), frames.astype("f4", copy=False)
     shifts = shifts if shifts.ndim == 4 else shifts[..., None, None]
 
-    def moved(image, shift):
-        return ndimage.map_coordinates(image, cells + shift, order=1, mode="nearest")
+    def moved(image, shift, order):
+        return ndimage.map_coordinates(image, cells + shift, order=order, mode="nearest")
 
-    median = np.median([moved(a, -s) for a, s in zip(frames, shifts, strict=True)], axis=0)
+    median = np.median([moved(a, -s, 1) for a, s in zip(frames, shifts, strict=True)], axis=0)
     canvas = Drizzle(
         out_shape=tuple(2 * n for n in median.shape), fillval=np.median(median), disable_ctx=True
     )
     for frame, shift in zip(frames, shifts, strict=True):
-        blot = moved(median, shift)
+        blot = moved(median, shift, 3)
         slope = np.max([abs(blot - np.roll(blot, n, a)) for n in (1, -1) for a in (0, 1)], axis=0)
         miss, sigma = abs(frame - blot), np.sqrt(abs(blot) + read_noise**2)
         near = ndimage.binary_dilation(miss > 1.2 * slope + 3.5 * sigma, np.ones((3, 3)))

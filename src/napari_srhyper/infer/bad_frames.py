@@ -13,6 +13,8 @@ UNLIKE = 9.0
 #: So is one whose adjacent residuals correlate this much more than the typical frame's. Its noise
 #: was smoothed, and would pass for precision.
 SMOOTHED_NOISE = 0.5
+#: The same for one that seems `UNLIKE` times more precise, as the image then follows that noise.
+FOLLOWED_NOISE = 0.1
 #: A gain or a misfit must stand this many standard errors above zero.
 SIGMAS = 5.0
 
@@ -27,7 +29,8 @@ def bad_frames(fit: Fit) -> dict[int, str]:
     is_empty &= parameters.gains < np.median(parameters.gains) / SIGMAS
     shared = neighbour_covariance(estimate) - SIGMAS / np.sqrt(pixels)
     is_unlike = shared * np.median(parameters.betas) / parameters.betas > UNLIKE
-    is_unlike |= shared - np.median(shared) > SMOOTHED_NOISE
+    is_precise = parameters.betas > UNLIKE * np.median(parameters.betas)
+    is_unlike |= shared - np.median(shared) > np.where(is_precise, FOLLOWED_NOISE, SMOOTHED_NOISE)
     is_unlike |= 2 * count_by_frame(estimate.weights.outliers) > pixels
     bad = np.flatnonzero(is_empty | is_unlike).tolist()
     reasons = ("blurred, or unlike the other frames", "shows little or none of the scene")

@@ -87,6 +87,10 @@ class Estimate:
         kept = replace(self.weights, find_misfit=lambda: 1.0)
         return replace(self, prior=prior, spectrum=spectrum, residuals=residuals, inherited=kept)
 
+    def with_floor(self) -> "Estimate":
+        """For an adaptive prior. A fit goes without, since the floor would bias the terms."""
+        return replace(self, prior=replace(self.prior, has_floor=True))  # type: ignore[type-var]
+
     @cached_property
     def backgrounds(self) -> Backgrounds:
         """Their variances, as these residuals show them."""

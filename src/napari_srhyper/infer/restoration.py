@@ -9,9 +9,10 @@ from napari_srhyper.data.patch import Patch
 from napari_srhyper.infer.estimate import Estimate, step, step_with_backgrounds
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.model.parameters import Parameters
+from napari_srhyper.priors.adaptive import AdaptivePrior
 from napari_srhyper.priors.sar import with_spare_data
 
-#: Every tile takes the same number, so that all end alike.
+#: Every tile takes the same number, so that all end alike; or one more, to fill deep moats.
 ADAPTIVE_ROUNDS = 3
 #: Under the papers' prior, solves go on only while they bring new outliers to light, whose mark
 #: on the image stands this many standard deviations high.
@@ -51,9 +52,14 @@ def restore(
     if adaptive_scale is not None:
         estimate = estimate.adapting(adaptive_scale)
         for number in range(rounds):
-            if parameters.has_flow and number == 1:
-                estimate = with_refitted_flow(estimate, keeps_power=True)
+            if number == 1:  # the first round has removed most rings of the papers' prior
+                estimate = estimate.with_floor()
+                if parameters.has_flow:
+                    estimate = with_refitted_flow(estimate, keeps_power=True)
             estimate = step_with_backgrounds(estimate, is_interim=number + 1 < rounds)
+        prior = estimate.prior
+        if isinstance(prior, AdaptivePrior) and prior.floor and prior.floor.has_moats:
+            estimate = step_with_backgrounds(estimate)
     return estimate
 
 

@@ -69,6 +69,7 @@ class AdaptivePrior:
     stretched: Any = None
     #: The mean of the `strengths`, on brightness itself.
     stiffness: Any = None
+    has_floor: bool = False
     floor: Floor | None = None
     adapts: bool = True
 
@@ -120,7 +121,7 @@ class AdaptivePrior:
             return self
         image = self.patch.grid.image(spectrum)
         prior = self.refitted_to(parameters, self.stretch(image), weights)
-        if self.strengths is None:  # the rings of the papers' prior mostly go by themselves
+        if not self.has_floor:
             return prior
         return replace(prior, floor=prior.floor_under(self.stretch, image))
 

@@ -90,6 +90,7 @@ class ColourAdaptivePrior(_ColourPrior):
     stretches: tuple[Stretch, ...]
     #: `(colour, y, x)`
     slope: Any = None
+    has_floor: bool = False
     floors: tuple[Floor, ...] = ()
     adapts: bool = True
 
@@ -131,9 +132,7 @@ class ColourAdaptivePrior(_ColourPrior):
             )
             for part, own, scaled in zip(self.parts, owns, on_scale, strict=True)
         )
-        floors = (
-            () if self.slope is None else tuple(map(parts[0].floor_under, self.stretches, image))
-        )
+        floors = tuple(map(parts[0].floor_under, self.stretches, image)) if self.has_floor else ()
         return replace(self, parameters=parameters, parts=parts, slope=slope, floors=floors)
 
     def _pull(self, components: np.ndarray, change: np.ndarray | None = None) -> np.ndarray:

@@ -12,6 +12,8 @@ from napari_srhyper.priors.stretch import Stretch
 
 #: In spans. Shallower dips come and go from round to round, and would only unsettle the image.
 DEEP = 0.5
+#: A dip of this many spans is a star's moat. Photographs seldom have one.
+MOAT = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +22,16 @@ class Floor:
     pixels: np.ndarray
     weights: np.ndarray
     depths: np.ndarray
+    has_moats: bool
 
     @classmethod
     def under(cls, stretch: Stretch, image: np.ndarray, data: np.ndarray, unit: float) -> "Floor":
         """`data * unit` is the `(y, x)` precision that the frames give an output pixel."""
         pixels = np.flatnonzero(image < stretch.floor - DEEP * stretch.span)
+        spans, depths = stretch.span.take(pixels), image.take(pixels) - stretch.floor.take(pixels)
         # With more weight than the data have, the solver would stall.
-        weights = np.minimum(stretch.span.take(pixels) ** -2, unit * data.take(pixels))
-        return cls(pixels, weights, image.take(pixels) - stretch.floor.take(pixels))
+        weights = np.minimum(spans**-2, unit * data.take(pixels))
+        return cls(pixels, weights, depths, bool((depths < -MOAT * spans).any()))
 
     def add_force(self, force: np.ndarray, change: np.ndarray | None) -> None:
         """Half the Hessian of the energy times a `change`; or without one, half its gradient."""
