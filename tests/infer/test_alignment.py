@@ -136,7 +136,7 @@ def test_a_meridian_flip_is_found_beyond_the_sample_too(hot):
 def test_a_steady_zoom_ends_on_the_reference_frames_grid(burst):
     zooms = np.linspace(1, 0.85, 10)
     frames = [
-        ndimage.affine_transform(frame, [zoom, zoom], 31.5 * (1 - zoom))
+        ndimage.affine_transform(frame, zoom * np.eye(2), 31.5 * (1 - zoom))
         for frame, zoom in zip(burst.frames, zooms, strict=True)
     ]
     np.testing.assert_allclose(placed(np.array(frames)).linear[:, 0, 0], zooms, atol=0.025)
