@@ -1,4 +1,4 @@
-"""Build the wheel, and run the tests from it on the newest and the oldest supported versions.
+"""Build the wheel, and run the tests from it with the newest and the oldest dependencies.
 
 Needs uv. Arguments go to pytest. Everything is installed in a temporary folder.
 """

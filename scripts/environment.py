@@ -23,8 +23,8 @@ QT_PACKAGES = (
 
 def run_python(*arguments: str) -> None:
     """Set up what is missing, run the environment's Python on a screen, and exit as it does."""
-    if sys.version_info < (3, 11):  # noqa: UP036 (this script may meet any Python)
-        sys.exit("napari-srhyper needs Python 3.11 or later.")
+    if sys.version_info < (3, 15):  # noqa: UP036 (this script may meet any Python)
+        sys.exit("napari-srhyper needs Python 3.15 or later.")
     if shutil.which("apt-get"):
         install_debian_packages()
     if HEADLESS and not shutil.which("xvfb-run"):
@@ -62,14 +62,16 @@ def installed_debian_packages() -> set[str]:
 
 def install_project() -> None:
     wanted, stamp = (ROOT / "pyproject.toml").read_bytes(), VENV / "installed.toml"
-    if stamp.exists() and stamp.read_bytes() == wanted:
+    version = f"version = {sys.version_info.major}.{sys.version_info.minor}."
+    is_other_python = (config := VENV / "pyvenv.cfg").exists() and version not in config.read_text()
+    if stamp.exists() and stamp.read_bytes() == wanted and not is_other_python:
         return
     print(f"Installing into {VENV}. The first time takes a few minutes.", flush=True)
-    venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    venv.create(VENV, clear=is_other_python, with_pip=True, symlinks=os.name != "nt")
     run_or_exit([str(PYTHON), "-m", "pip", "install", "--quiet", "--editable", ".[test,lint]"])
     stamp.write_bytes(wanted)
 
 
-def run_or_exit(command: list[str], env: "dict[str, str] | None" = None) -> None:
+def run_or_exit(command: list[str], env: "dict[str, str] | None" = None) -> None:  # noqa: UP037
     if subprocess.run(command, cwd=ROOT, env=env).returncode:
         sys.exit(f"Set-up stopped, because this command failed: {shlex.join(command)}")

@@ -16,6 +16,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io import frame_numbers
 from napari_srhyper.model.bayer import MOSAICS, NO_MOSAIC
 from napari_srhyper.pipeline.settings import CORRECTIONS, EXTENTS, MAX_FACTOR, METHODS, Settings
+lazy from napari_srhyper import command
 
 CORRECTION_HELP = {
     "outliers": "reject hot pixels, cosmic rays and trails",
@@ -188,8 +189,6 @@ def _exit_status(parser: Parser, arguments: Sequence[str] | None, action: str) -
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser.parse_intermixed_args(arguments))
     try:
-        import napari_srhyper.command as command
-
         with _exiting_on_signals(), warnings.catch_warnings():
             # Many cameras write header cards that astropy warns of, at length, and then reads.
             warnings.filterwarnings("ignore", module="astropy")

@@ -24,7 +24,7 @@ from napari_srhyper.io.stage_plan import plan_acquisition
 from napari_srhyper.io.tables import save_table
 from napari_srhyper.io.write import check_output, without_unwritten, write
 from napari_srhyper.pipeline.settings import Settings
-from napari_srhyper.pipeline.tasks import Steps, T
+from napari_srhyper.pipeline.tasks import Steps
 from napari_srhyper.stacks.found_masters import require_shared_masters
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.result import StackResult
@@ -186,7 +186,7 @@ def _with_stack_dependent(options: Options, choices: SavedSettings, stack: Stack
     return choices._replace(settings=replace(choices.settings, **given))
 
 
-def _with_progress_bar(steps: Steps[T]) -> T:
+def _with_progress_bar[T](steps: Steps[T]) -> T:
     shape = "{percentage:3.0f}%|{bar:20}| {elapsed} {desc}"
     with closing(steps), tqdm(total=1, bar_format=shape, leave=False, disable=None) as bar:
         while True:

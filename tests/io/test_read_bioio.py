@@ -5,6 +5,7 @@ import re
 import struct
 import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from napari_srhyper.io.bioio_reader import READERS, XSDATA
 DATA = np.random.default_rng(0).integers(0, 255, (2, 4, 2, 12, 16), np.uint8)
 #: A title that makes room in the XML of a CZI file.
 SPARE = "x" * 200
-NEEDS_CZI = pytest.mark.skipif(sys.version_info >= (3, 14), reason="aicspylibczi has no wheel")
+NEEDS_CZI = pytest.mark.skipif(not find_spec("bioio_czi"), reason="the czi extra is not installed")
 
 
 def save_czi(path, data=DATA, lists_scenes=True):

@@ -12,7 +12,7 @@ from spot_bursts import burst
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.pipeline.tasks import run_task
-from napari_srhyper.stacks import run as stack_run
+from napari_srhyper.plugin.layers import request
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def endless(monkeypatch):
         finally:
             alive.pop()
 
-    monkeypatch.setattr(stack_run, "stack_steps", lambda *_, **__: run_task(work, "Working", 0.5))
+    monkeypatch.setattr(request, "stack_steps", lambda *_, **__: run_task(work, "Working", 0.5))
     return alive
 
 
@@ -85,7 +85,7 @@ def test_an_unforeseen_runtime_error_is_reported(viewer, dock, press, monkeypatc
     def fail(*_, **__):
         raise RuntimeError("disk on fire")
 
-    monkeypatch.setattr(stack_run, "stack_steps", fail)
+    monkeypatch.setattr(request, "stack_steps", fail)
     viewer.add_image(burst().frames)
     assert "disk on fire" in press()
     assert dock.reconstruct.isEnabled()

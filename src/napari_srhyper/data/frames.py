@@ -60,24 +60,25 @@ class Frames:
     def shape(self) -> tuple[int, int]:
         return self.data.shape[1], self.data.shape[2]
 
-    def part(self, low: np.ndarray, high: np.ndarray) -> "Frames":
+    def part(self, low: np.ndarray, high: np.ndarray) -> Frames:
         """Only the pixels from `low` up to `high`, so that a task carries no more than it needs."""
         low, high = (np.clip(edge - self.corner, 0, self.shape) for edge in (low, high))
         return replace(
-            self._indexed(slice(None), *map(slice, low, high)), corner=tuple(low + self.corner)
+            self._indexed(slice(None), *map(slice, low, high, strict=True)),
+            corner=tuple(low + self.corner),
         )
 
-    def thinned(self, step: int) -> "Frames":
+    def thinned(self, step: int) -> Frames:
         """Every `step`-th row and column, in memory."""
         every = slice(None, None, step)
         return self._indexed(slice(None), every, every)._loaded()
 
-    def loaded(self, frame: int) -> "Frames":
+    def loaded(self, frame: int) -> Frames:
         """One frame, in memory."""
         checkpoint()
         return self._indexed(slice(frame, frame + 1), slice(None), slice(None))._loaded()
 
-    def _indexed(self, frames: Any, rows: slice, columns: slice) -> "Frames":
+    def _indexed(self, frames: Any, rows: slice, columns: slice) -> Frames:
         part = copy(self)  # much quicker than `replace`
         for name, array in self._arrays().items():
             vars(part)[name] = array[frames if array.shape[0] > 1 else slice(None), rows, columns]
@@ -87,7 +88,7 @@ class Frames:
         names = ("data", "mask", "variance", "dark", "flat")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def _loaded(self) -> "Frames":
+    def _loaded(self) -> Frames:
         lazy = {name: a for name, a in self._arrays().items() if not isinstance(a, np.ndarray)}
         # This runs inside a task already, so it must not start more of them.
         return replace(self, **{n: a.compute(scheduler=dask.get) for n, a in lazy.items()})
@@ -138,7 +139,7 @@ class Frames:
         lows, highs = (np.clip(edge, 0, self.shape) for edge in (starts, starts + shape))
         low, high = lows.min((0, 1)), highs.max((0, 1))
         boxes = np.concatenate([lows - low, highs - low, starts - low], axis=2)
-        boxed = self._indexed(slice(None), *map(slice, low, high))
+        boxed = self._indexed(slice(None), *map(slice, low, high, strict=True))
         is_lazy = not all(isinstance(a, np.ndarray) for a in self._arrays().values())
         batch = PIXELS_AT_ONCE // (shape[0] * shape[1] + 1)
         batch = max(1, PIXELS_PER_LOAD // int(np.prod(high - low + 1)) if is_lazy else batch)
@@ -159,7 +160,7 @@ class Frames:
 
     def _windows(
         self, frames: np.ndarray, boxes: np.ndarray, shape: tuple[int, int]
-    ) -> tuple["Frames", np.ndarray]:
+    ) -> tuple[Frames, np.ndarray]:
         """Windows as frames of their own, and the pixels that they hold.
 
         `boxes` is `(frame, 6)`: the corners of the part within the frame, and the window's own.

@@ -39,7 +39,7 @@ class Regions:
     shares: np.ndarray
 
     @classmethod
-    def single(cls, corner: tuple[int, int] | np.ndarray, shape: tuple[int, int]) -> "Regions":
+    def single(cls, corner: tuple[int, int] | np.ndarray, shape: tuple[int, int]) -> Regions:
         return cls(np.array([corner]), shape, np.ones(1))
 
     def reach(self, motion: Motion) -> tuple[np.ndarray, np.ndarray]:
@@ -99,13 +99,13 @@ class Patch:
             self.variance[~self.valid] = 1
         self.saturated = saturated if saturated is not None and saturated.any() else None
 
-    def less(self, background: np.ndarray) -> "Patch":
+    def less(self, background: np.ndarray) -> Patch:
         """With this `(frame, y, x)` background subtracted, in place of the present one."""
         other = copy(self)
         other.values, other.background = self.values + (self.background - background), background
         return other
 
-    def flowing(self, flow: Flow) -> "Patch":
+    def flowing(self, flow: Flow) -> Patch:
         other = copy(self)
         other.flow = flow
         return other

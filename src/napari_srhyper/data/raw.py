@@ -28,7 +28,7 @@ class RawFrames(Frames):
     only: int | None = None
 
     @classmethod
-    def of(cls, frames: Frames, mosaic: str) -> "RawFrames":
+    def of(cls, frames: Frames, mosaic: str) -> RawFrames:
         zeros = np.zeros((len(frames), 3))
         return cls(**_fields(frames), mosaic=mosaic, tints=zeros, balance=zeros + 1)
 
@@ -70,7 +70,7 @@ class Superpixels(Frames):
     raw: Any = None
 
     @classmethod
-    def of(cls, raw: Frames) -> "Superpixels":
+    def of(cls, raw: Frames) -> Superpixels:
         data = np.broadcast_to(0, (len(raw), *np.floor_divide(raw.shape, 2)))
         return cls(data, centre=raw.centre, scale=raw.scale, digit=raw.digit, raw=raw)
 

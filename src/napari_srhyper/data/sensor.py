@@ -20,21 +20,21 @@ class SensorPattern:
     @classmethod
     def from_levels(
         cls, offsets: np.ndarray, gains: np.ndarray, centre: float, scale: float
-    ) -> "SensorPattern":
+    ) -> SensorPattern:
         """For pixels that read `(1 + gains) * value + offsets`, in the levels of `Frames.read`."""
         return cls(offsets * np.float64(scale) - gains * np.float64(centre), 1 + gains)
 
     @classmethod
-    def masking(cls, blank: np.ndarray) -> "SensorPattern":
+    def masking(cls, blank: np.ndarray) -> SensorPattern:
         return cls(np.where(blank, np.nan, 0), np.ones(blank.shape, np.float32))
 
-    def with_defects(self, pixels: np.ndarray) -> "SensorPattern":
+    def with_defects(self, pixels: np.ndarray) -> SensorPattern:
         """With these `(n, 2)` hot and cold pixels masked, since nothing was fitted for them."""
         dark = self.dark.copy()
         dark[tuple(pixels.T)] = np.nan
         return replace(self, dark=dark)
 
-    def after(self, first: "SensorPattern | None") -> "SensorPattern":
+    def after(self, first: SensorPattern | None) -> SensorPattern:
         """Both as one, if this one was found in frames that were freed of the `first`."""
         if first is None:
             return self

@@ -32,9 +32,8 @@ def sensor_defects(frames: Frames, indices: np.ndarray, motion: Motion) -> np.nd
     first, last = np.zeros(len(places)), np.array(frames.shape) - 1
     for k in chosen:
         kept = lone | grouped
-        places, strictness, lone, grouped, first = (
-            a[kept] for a in (places, strictness, lone, grouped, first)
-        )
+        places, strictness, first = places[kept], strictness[kept], first[kept]
+        lone, grouped = lone[kept], grouped[kept]
         if not len(places):
             break
         values = frames.whole(indices[k]).values

@@ -40,7 +40,7 @@ class Estimate:
     inherited: Weights | None = None
 
     @classmethod
-    def start(cls, patch: Patch, parameters: Parameters) -> "Estimate":
+    def start(cls, patch: Patch, parameters: Parameters) -> Estimate:
         """The frames' mean without gross outliers, under the papers' prior."""
         likelihood, camera = Likelihood(patch, parameters), patch.camera(parameters)
         mean, _ = patch.mean(parameters, likelihood.first_weights.for_prior(adapts=False))
@@ -76,7 +76,7 @@ class Estimate:
         """`(frame, y, x)`: the weights of the next solve."""
         return self.weights.for_prior(self.prior.adapts)
 
-    def adapting(self, scale: float = 1.0) -> "Estimate":
+    def adapting(self, scale: float = 1.0) -> Estimate:
         """From the papers' prior to the adaptive one, whose strengths are multiplied by `scale`."""
         patch, parameters = self.patch, self.parameters
         weights = self.weights.precision * ~self.weights.outliers
@@ -87,7 +87,7 @@ class Estimate:
         kept = replace(self.weights, find_misfit=lambda: 1.0)
         return replace(self, prior=prior, spectrum=spectrum, residuals=residuals, inherited=kept)
 
-    def with_floor(self) -> "Estimate":
+    def with_floor(self) -> Estimate:
         """For an adaptive prior. A fit goes without, since the floor would bias the terms."""
         return replace(self, prior=replace(self.prior, has_floor=True))  # type: ignore[type-var]
 
@@ -107,7 +107,7 @@ class Estimate:
             return 0.0
         return self.backgrounds.stripes
 
-    def less_backgrounds(self, backgrounds: Backgrounds) -> "Estimate":
+    def less_backgrounds(self, backgrounds: Backgrounds) -> Estimate:
         """The same scene, with the frames' backgrounds fitted to it."""
         before = self.patch.background
         after = backgrounds.explained(self.likelihood.censored(self.residuals) + before)
@@ -115,7 +115,7 @@ class Estimate:
         residuals = self.residuals + (before - after)
         return replace(self, likelihood=likelihood, residuals=residuals, inherited=None)
 
-    def flowing(self, flow: Flow) -> "Estimate":
+    def flowing(self, flow: Flow) -> Estimate:
         """The same scene, under other local motion."""
         patch = self.patch.flowing(flow)
         camera = patch.camera(self.parameters)
@@ -127,12 +127,12 @@ class Estimate:
             self, likelihood=likelihood, camera=camera, residuals=residuals, inherited=None
         )
 
-    def under_alpha_of(self, parameters: Parameters) -> "Estimate":
+    def under_alpha_of(self, parameters: Parameters) -> Estimate:
         """`at`, for parameters that differ in nothing else."""
         likelihood = self.likelihood.kept_for(self.patch, parameters)
         return replace(self, likelihood=likelihood, is_solved=True)
 
-    def at(self, parameters: Parameters) -> "Estimate":
+    def at(self, parameters: Parameters) -> Estimate:
         """The same scene and prior, under other parameters for the same frames."""
         patch = self.patch
         camera = (

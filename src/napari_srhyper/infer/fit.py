@@ -42,10 +42,10 @@ class Task:
     allowed: Collection[str]
     adaptive: bool
 
-    def without(self, *names: str) -> "Task":
+    def without(self, *names: str) -> Task:
         return replace(self, allowed=set(self.allowed) - set(names))
 
-    def __getitem__(self, kept: np.ndarray) -> "Task":
+    def __getitem__(self, kept: np.ndarray) -> Task:
         """Only for the frames at the positions `kept`."""
         return replace(self, given=self.given[kept], fixed=self.fixed[kept])
 

@@ -37,7 +37,7 @@ class Constraints:
     alpha: float | None = None
     variances: np.ndarray | None = None
 
-    def __getitem__(self, frames: np.ndarray) -> "Constraints":
+    def __getitem__(self, frames: np.ndarray) -> Constraints:
         variances = None if self.variances is None else self.variances[frames]
         return Constraints(self.groups[frames], self.alpha, variances)
 

@@ -96,7 +96,7 @@ class Likelihood:
     patch: Patch
     parameters: Parameters
 
-    def kept_for(self, patch: Patch, parameters: Parameters) -> "Likelihood":
+    def kept_for(self, patch: Patch, parameters: Parameters) -> Likelihood:
         """With all that it has worked out, for the same pixels and noise."""
         other = copy(self)
         vars(other).update(patch=patch, parameters=parameters)

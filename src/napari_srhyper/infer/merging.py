@@ -35,7 +35,7 @@ class Bins:
     parameters: Parameters
 
     @classmethod
-    def of(cls, frames: Parameters) -> "Bins":
+    def of(cls, frames: Parameters) -> Bins:
         side, count, betas = frames.factor + SPARE_PHASES, len(frames), frames.betas
         widths = frames.extra_blur[:, :2].mean(1).clip(0)
         classes = np.minimum(np.log1p(widths / FINEST_BLUR) // np.log(BLUR_RATIO), MOST_CLASSES - 1)

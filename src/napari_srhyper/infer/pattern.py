@@ -59,7 +59,7 @@ class Pattern:
     gains: np.ndarray
 
     @classmethod
-    def none(cls, shape: tuple[int, int]) -> "Pattern":
+    def none(cls, shape: tuple[int, int]) -> Pattern:
         return cls(*np.zeros((3, *shape), np.float32))
 
     @property
@@ -76,7 +76,7 @@ class Pattern:
         """The pixels that are better masked than corrected."""
         return 1 + self.gains < DIMMEST
 
-    def refitted(self, sums: SensorSums, parameters: Parameters, with_gains: bool) -> "Pattern":
+    def refitted(self, sums: SensorSums, parameters: Parameters, with_gains: bool) -> Pattern:
         """`sums` are of the frames without this pattern."""
         pull, _, _, weight, first, second, moment, energy, seen, count, total = sums.table
         trust = _trust(pull**2 / (weight + 1e-30), energy, seen)

@@ -47,11 +47,11 @@ class SensorSums:
     table: np.ndarray
 
     @classmethod
-    def empty(cls, shape: tuple[int, int]) -> "SensorSums":
+    def empty(cls, shape: tuple[int, int]) -> SensorSums:
         return cls(np.zeros(2, int), np.zeros((11, *shape), np.float32))
 
     @classmethod
-    def of(cls, estimate: Estimate, core: tuple[slice, slice]) -> "SensorSums":
+    def of(cls, estimate: Estimate, core: tuple[slice, slice]) -> SensorSums:
         """From the `core` cells of a solved tile."""
         patch, parameters, box = estimate.patch, estimate.parameters, (slice(None), *core)
         residuals = estimate.likelihood.censored(estimate.residuals) + estimate.stripes
@@ -64,9 +64,9 @@ class SensorSums:
         layers += [valid, outliers, outliers * residuals]
         return cls(*patch.summed_by_pixel(layers, core))
 
-    def add(self, part: "SensorSums") -> None:
+    def add(self, part: SensorSums) -> None:
         start = part.corner - self.corner
-        self.table[:, *map(slice, start, start + part.table.shape[1:])] += part.table
+        self.table[:, *map(slice, start, start + part.table.shape[1:], strict=True)] += part.table
 
 
 def _slow_controls(count: int) -> np.ndarray:

@@ -111,7 +111,7 @@ def _indices(paths: Sequence[Path]) -> list[dict[str, str]]:
     # One name cannot tell well C1 from channel 1, but the same word of all the names can.
     slots = zip(*words, strict=True) if len(set(map(len, words))) == 1 else ()
     wells = next(filter(_are_wells, slots), [""] * len(paths))
-    return list(map(_indices_of, paths, wells))
+    return list(map(_indices_of, paths, wells, strict=True))
 
 
 def _are_wells(words: Sequence[str]) -> bool:

@@ -77,7 +77,7 @@ def blamed_on(path: PathLike, kind: str) -> Iterator[None]:
         if Path(path).stat().st_size == 0 and not Path(path).is_dir():
             raise InputError("The file is empty. Copy or save it again.")
         yield
-    except (FileError, MemoryError):
+    except FileError, MemoryError:
         raise
     except InputError as error:
         raise FileError(f"{path}: {error}") from error

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from astropy.io import fits
+lazy from astropy.nddata.bitmask import interpret_bit_flags
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.fits_header import card_value
@@ -75,8 +76,6 @@ def mask_rule(header: fits.Header, primary: fits.Header, chosen: MaskBits | None
     rule = _mission_rule(header, primary)
     if chosen is None:
         return rule
-    from astropy.nddata.bitmask import interpret_bit_flags  # slow to import
-
     try:
         bits = interpret_bit_flags(chosen, flag_name_map=rule.flags) or 0
     except (KeyError, TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ from napari_srhyper.io.files import PathLike, format_of, is_folder
 from napari_srhyper.io.folders import frames_in
 from napari_srhyper.io.read import is_result
 from napari_srhyper.io.sidecars import sidecars_of
+lazy from napari_srhyper.io.tiff_reader import open_tiff
 
 
 def is_input(path: Path, sources: Iterable[PathLike]) -> bool:
@@ -15,8 +16,6 @@ def is_input(path: Path, sources: Iterable[PathLike]) -> bool:
         frames, others = frames_in(source) if is_folder(source) else ([source], [])
         others += [sidecar for file in frames for sidecar in sidecars_of(file).values()]
         for file in [file for file in frames if format_of(file) == "TIFF"]:
-            from napari_srhyper.io.tiff_reader import open_tiff  # tifffile is slow to import
-
             others += open_tiff(file)[1]
         # In a folder, an earlier result is not taken as a frame.
         if any(_overlap(path, file) for file in frames + others) and not (

@@ -10,6 +10,7 @@ from napari_srhyper.errors import InputError
 from napari_srhyper.io.file_names import arrange
 from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
+lazy from napari_srhyper.stacks.value_units import parsed
 
 #: FITS keywords that name what is in the light path.
 FILTER_CARDS = ("FILTER", "FILTER1", "FILTER2", "FILTER3", "FILTNAM1", "FILTNAM2", "PUPIL")
@@ -111,8 +112,6 @@ def _card_traits(header: Mapping[str, Any]) -> dict[str, str]:
     traits = {key: str(header.get(key, "")).lower() for key in _SHARED_CARDS}
     unit = str(header.get("BUNIT", ""))
     if unit:
-        from napari_srhyper.stacks.value_units import parsed  # astropy is slow to import
-
         unit = str(parsed(unit))
     return {"unit": unit, "filter": traits.pop("FILTER")} | traits
 

@@ -20,7 +20,7 @@ class OmeAxes:
     places: dict[str, int]
 
     @classmethod
-    def of(cls, layout: Layout, order: str = "TZC") -> "OmeAxes":
+    def of(cls, layout: Layout, order: str = "TZC") -> OmeAxes:
         """Assign the result's axes to OME's letters. ImageJ reads only the default `order`."""
         own = [layout.stack.axes[axis] for axis in layout.plane_axes]
         places = {letter: own.index(letter) for letter in "TCZ" if letter in own}
@@ -79,4 +79,4 @@ class OmeAxes:
             return []
         is_named = stack.channel_names or (axis is not None and stack.axes[axis] == "S")
         names = names_of(stack) if is_named else [None] * stack.channel_count
-        return list(map(Channel, names, colours_of(stack), wavelengths_of(stack)))
+        return list(map(Channel, names, colours_of(stack), wavelengths_of(stack), strict=True))

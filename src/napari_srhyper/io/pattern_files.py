@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+lazy import tifffile
+lazy from astropy.io import fits
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io import ome_xml
@@ -10,6 +12,7 @@ from napari_srhyper.io.atomic import replacing
 from napari_srhyper.io.files import CREATOR, WRITE_SUFFIXES, PathLike, format_of
 from napari_srhyper.stacks.found_masters import found_masters
 from napari_srhyper.stacks.result import StackResult
+lazy from napari_srhyper.io.fits_header import AXIS_TYPES
 
 SUFFIXES = {"TIFF": (".ome.tif", *WRITE_SUFFIXES["TIFF"]), "FITS": WRITE_SUFFIXES["FITS"]}
 
@@ -36,17 +39,11 @@ def save_pattern(path: PathLike, result: StackResult) -> None:
 
 # Each file says what it is, so that in the frames' folder it is not taken as a frame.
 def _save_fits(path: Path, image: np.ndarray, kind: str) -> None:
-    from astropy.io import fits  # slow to import
-
-    from napari_srhyper.io.fits_header import AXIS_TYPES
-
     channels = {"CTYPE3": AXIS_TYPES["C"]} if image.ndim > 2 else {}
     fits.writeto(path, image, fits.Header({"IMAGETYP": f"Master {kind}"} | channels))
 
 
 def _save_tiff(path: Path, image: np.ndarray, kind: str) -> None:
-    import tifffile  # slow to import
-
     stated = {"axes": "CYX"[-image.ndim :], "Name": ome_xml.IMAGE, "Creator": CREATOR}
     stated["Description"] = f"Master {kind}"
     tifffile.imwrite(path, image, ome=True, photometric="minisblack", metadata=stated)

@@ -10,6 +10,7 @@ from napari_srhyper.io.read import read
 from napari_srhyper.io.units import convert, tidy_unit
 from napari_srhyper.model.sampled_psf import SampledPSF
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
+lazy from napari_srhyper.io.fits_reader import extension_names
 
 #: FITS keywords that give the number of PSF samples to a detector pixel. Where STPSF gives
 #: both, OVERSAMP is that of its Fourier transforms.
@@ -46,8 +47,6 @@ def read_psf(
 def _extension(path: Path) -> str | None:
     if format_of(path) != "FITS":
         return None
-    from napari_srhyper.io.fits_reader import extension_names  # astropy is slow to import
-
     return _CCDDATA_PSF if _CCDDATA_PSF in extension_names(path) else None
 
 

@@ -13,14 +13,13 @@ from napari_srhyper.io.files import blamed_on, imported
 from napari_srhyper.model.bayer import MOSAICS
 from napari_srhyper.stacks.lazy import FilePlanes
 from napari_srhyper.stacks.stack import Exposure, Stack
+lazy from napari_srhyper.io.tiff_damage import require_whole_pages
 
 
 def open_raw(path: Path) -> Stack:
     """The sensor's visible area less its black level, with no white balance and not turned."""
     with _opened(path) as raw:
         if path.suffix.lower() == ".dng":  # LibRaw fills in what a cut JPEG tile has lost
-            from napari_srhyper.io.tiff_damage import require_whole_pages
-
             require_whole_pages(path)
         shape = raw.raw_image_visible.shape
         is_rgb = len(shape) == 3  # a linear DNG, which was demosaiced

@@ -1,7 +1,5 @@
 """Any mix of files and folders as one `Stack`."""
 
-from __future__ import annotations
-
 import math
 import os
 from dataclasses import dataclass, replace
@@ -17,8 +15,9 @@ from napari_srhyper.io.sources import Paths, as_list, kind_of, open_file, open_s
 from napari_srhyper.stacks.lazy import FileArray
 from napari_srhyper.stacks.masters import with_dark, with_flat
 from napari_srhyper.stacks.stack import NORTH, RECORDED, Stack
+lazy from napari_srhyper.io.grid_file import read_grid
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy, since a dataclass looks its fields' types up
     from astropy.wcs import WCS
 
     from napari_srhyper.io.fits_masks import MaskBits
@@ -72,8 +71,6 @@ class Reading:
     def _grid(self) -> WCS | str | None:
         if self._grid_file is None:
             return self.grid
-        from napari_srhyper.io.grid_file import read_grid  # astropy is slow to import
-
         return read_grid(self._grid_file)
 
     def with_grid(self, stack: Stack) -> Stack:

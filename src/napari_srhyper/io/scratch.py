@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+lazy import zarr
+
 from napari_srhyper.errors import InputError
 from napari_srhyper.pipeline.assembly import Allocate
 
@@ -38,7 +40,5 @@ def scratch(folder: Path, size: int) -> Iterator[Allocate | None]:
 
 
 def _on_disk(path: Path, shape: tuple[int, ...], dtype: Any) -> Any:
-    import zarr  # slow to import
-
     chunks = (1,) * (len(shape) - 2) + tuple(min(size, CHUNK_SIDE) for size in shape[-2:])
     return zarr.create_array(path, shape=shape, dtype=dtype, chunks=chunks, compressors=None)

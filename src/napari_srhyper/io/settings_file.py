@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
+lazy from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.atomic import replacing
@@ -119,8 +120,6 @@ def _build(kind: Any, values: dict[str, Any]) -> Any:
 
 def _typed(kind: Any, name: str, value: Any) -> Any:
     """The decoded value, if it has the type that `kind` declares for its field `name`."""
-    from pydantic import ConfigDict, TypeAdapter, ValidationError  # slow to import
-
     # `Settings` imports these names for type checkers only.
     hints = get_type_hints(kind, localns={"np": np, "Motion": Motion, "PSF": PSF})
     hint: Any = str | Sequence[Hashable] if name == "noise_groups" else hints[name]  # any labels do

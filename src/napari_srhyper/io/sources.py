@@ -1,12 +1,9 @@
 """Which of the given files and folders hold frames, opened as unread stacks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.file_names import by_position, spans_plate_rows
@@ -26,9 +23,13 @@ from napari_srhyper.io.raw_reader import open_raw
 from napari_srhyper.io.ser_reader import open_ser
 from napari_srhyper.io.sidecars import is_sidecar, sidecars_of
 from napari_srhyper.stacks.stack import COLOURS, Exposure, Stack
-
-if TYPE_CHECKING:
-    from napari_srhyper.io.fits_masks import MaskBits
+lazy from napari_srhyper.io.bioio_reader import open_with_bioio
+lazy from napari_srhyper.io.fits_masks import MaskBits
+lazy from napari_srhyper.io.fits_reader import open_fits
+lazy from napari_srhyper.io.jpeg_reader import open_jpeg
+lazy from napari_srhyper.io.png_reader import open_png
+lazy from napari_srhyper.io.tiff_reader import open_tiff
+lazy from napari_srhyper.io.video_reader import open_video
 
 Paths = PathLike | Iterable[PathLike]
 #: Words of IMAGETYP, and the kind of frame that each marks. A "dark flat" is a dark.
@@ -131,28 +132,16 @@ def open_file(
     # Each library is imported only for its own files, since they are slow to load.
     match format_of(path):
         case "FITS":
-            from napari_srhyper.io.fits_reader import open_fits
-
             return [open_fits(path, extension, mask_bits)], set()
         case "TIFF":
-            from napari_srhyper.io.tiff_reader import open_tiff
-
             return open_tiff(path)
         case "CZI" | "ND2" | "LIF" | "OME-Zarr":
-            from napari_srhyper.io.bioio_reader import open_with_bioio
-
             return open_with_bioio(path), set()
         case "PNG":
-            from napari_srhyper.io.png_reader import open_png
-
             return [open_png(path)], set()
         case "JPEG":
-            from napari_srhyper.io.jpeg_reader import open_jpeg
-
             return [open_jpeg(path)], set()
         case "video":
-            from napari_srhyper.io.video_reader import open_video
-
             return [open_video(path)], set()
         case "SER":
             return [open_ser(path)], set()

@@ -75,7 +75,7 @@ def _with_summary(stated: Facts, summary: dict[str, Any]) -> Facts:
     steps |= {axis: step for axis, step in stated.steps.items() if step[0] and step[1] != NO_UNIT}
     # Java's colours are the bytes of opacity, red, green and blue.
     colours = [hex_colour(*(int(x) % 2**32).to_bytes(4)[1:]) for x in summary.get("ChColors", ())]
-    planned = list(map(Channel, summary.get("ChNames", ()), colours or repeat(None)))
+    planned = list(map(Channel, summary.get("ChNames", ()), colours or repeat(None), strict=False))
     channels = [
         Channel(own.name or other.name, own.colour or other.colour, own.wavelength)
         for own, other in zip_longest(stated.channels, planned, fillvalue=Channel())

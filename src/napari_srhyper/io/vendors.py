@@ -9,6 +9,11 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+lazy import zarr
+lazy from aicspylibczi import CziFile
+lazy from liffile import LifFile
+lazy from nd2 import ND2File
+
 from napari_srhyper.errors import InputError
 from napari_srhyper.io.facts import Channel, Spacings, hex_colour
 from napari_srhyper.io.files import CREATOR
@@ -43,8 +48,6 @@ class Scene:
 
 
 def czi_scenes(path: Path, reader_class: Any) -> list[Scene]:
-    from aicspylibczi import CziFile
-
     with path.open("rb") as file:
         spans = CziFile(file).get_dims_shape()
     reader = reader_class(path)
@@ -71,8 +74,6 @@ def czi_scenes(path: Path, reader_class: Any) -> list[Scene]:
 
 
 def nd2_scenes(path: Path, reader_class: Any) -> list[Scene]:
-    from nd2 import ND2File
-
     with ND2File(path) as nd2:
         stated, is_bgr = getattr(nd2.metadata, "channels", None) or (), "S" in nd2.sizes
     channels = [
@@ -89,8 +90,6 @@ def nd2_scenes(path: Path, reader_class: Any) -> list[Scene]:
 
 
 def lif_scenes(path: Path, reader_class: Any) -> list[Scene]:
-    from liffile import LifFile
-
     scenes, reader = [], reader_class(path)
     with LifFile(path) as lif:
         for index, image in enumerate(lif.images):
@@ -118,8 +117,6 @@ def _with_lif_facts(scene: Scene, xml: Any, names: Sequence[str]) -> Scene:
 
 def zarr_scenes(path: Path, reader_class: Any) -> list[Scene]:
     """The images of an OME-Zarr plate or collection, of which bioio reads only one."""
-    import zarr
-
     return list(_images_under(zarr.open_group(path, mode="r"), path))
 
 

@@ -1,7 +1,5 @@
 """Where each frame of a video lies, and a decoder that can start at any of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path

@@ -10,6 +10,10 @@ from napari_srhyper.pipeline.result import Result
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.result import StackResult
+lazy from napari_srhyper.io.fits_writer import write_fits
+lazy from napari_srhyper.io.tiff_writer import write_tiff
+lazy from napari_srhyper.io.zarr_writer import write_zarr
+lazy from napari_srhyper.stacks.value_units import Quantity, quantity_of
 
 
 def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -> None:
@@ -25,16 +29,10 @@ def write(path: PathLike, result: Result | StackResult, *, flux: bool = False) -
     with replacing(path) as temporary:
         # Each library is imported only for its own files, since they are slow to load.
         if kind == "FITS":
-            from napari_srhyper.io.fits_writer import write_fits
-
             write_fits(temporary, result, flux)
         elif kind == "OME-Zarr":
-            from napari_srhyper.io.zarr_writer import write_zarr
-
             write_zarr(temporary, result, flux)
         else:
-            from napari_srhyper.io.tiff_writer import write_tiff
-
             write_tiff(temporary, result, flux)
 
 
@@ -50,11 +48,8 @@ def check_output(path: PathLike, layout: Layout, *, flux: bool = False) -> None:
     require_writable(path)
     if format_of(path, WRITE_SUFFIXES) != "FITS":
         OmeAxes.of(layout)
-    if flux and (unit := layout.stack.value_unit):
-        from napari_srhyper.stacks.value_units import Quantity, quantity_of
-
-        if quantity_of(unit) is Quantity.INTENSITY:
-            raise InputError(
-                f"The frames are in {unit}, a surface brightness or another quantity that does "
-                "not depend on the pixel size. Save them without the flux option."
-            )
+    if flux and (unit := layout.stack.value_unit) and quantity_of(unit) is Quantity.INTENSITY:
+        raise InputError(
+            f"The frames are in {unit}, a surface brightness or another quantity that does "
+            "not depend on the pixel size. Save them without the flux option."
+        )

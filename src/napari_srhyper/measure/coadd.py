@@ -45,7 +45,7 @@ class Coadd:
         self.points = Camera(patch.grid, self.filters.points, moves, ones, patch.pad, patch.shape)
 
     @classmethod
-    def plain(cls, estimate: Estimate) -> "Coadd":
+    def plain(cls, estimate: Estimate) -> Coadd:
         """With the default PSF, without the outliers, and with the fit's own variances."""
         estimate = without_colour(estimate) if estimate.parameters.palette else estimate
         weights = estimate.weights

@@ -24,7 +24,7 @@ class Moffat:
     fill_factor: float
 
     @classmethod
-    def about(cls, fwhm: float, fill_factor: float) -> "Moffat":
+    def about(cls, fwhm: float, fill_factor: float) -> Moffat:
         return cls(np.array([np.log(fwhm), np.log(fwhm), 0, 0.3]), fill_factor)
 
     @property
@@ -56,7 +56,7 @@ class Moffat:
 
     def fitted(
         self, axis: np.ndarray, values: np.ndarray, precisions: np.ndarray
-    ) -> tuple["Moffat", np.ndarray]:
+    ) -> tuple[Moffat, np.ndarray]:
         """The profile that is nearest to a table, and its own table at that height."""
 
         def scaled(shape: np.ndarray) -> np.ndarray:

@@ -46,12 +46,12 @@ class NoiseLaw:
         return np.tensordot(np.array(self.strengths, np.float32), _parts(estimate), 1)
 
     @classmethod
-    def of_fit(cls, estimate: Estimate) -> "NoiseLaw":
+    def of_fit(cls, estimate: Estimate) -> NoiseLaw:
         noise, is_stated = estimate.parameters.noise, estimate.patch.frames.variance is not None
         return cls((1.0, 0.0, 0.0) if is_stated else (noise.floor, noise.slope, 0.0))
 
     @classmethod
-    def measured(cls, estimate: Estimate) -> "NoiseLaw":
+    def measured(cls, estimate: Estimate) -> NoiseLaw:
         patch, gains = estimate.patch, per_frame(estimate.parameters.gains)
         weights = estimate.weights.even * ~estimate.weights.outliers * gains**2
         if patch.saturated is not None:

@@ -85,7 +85,7 @@ class _Stars:
     misfits: np.ndarray
 
     @classmethod
-    def first(cls, stamps: Stamps) -> "_Stars":
+    def first(cls, stamps: Stamps) -> _Stars:
         known = np.ma.masked_where(stamps.precisions == 0, stamps.values)
         skies, is_core = np.ma.median(known, 1), np.hypot(*stamps.places) < stamps.width
         light = ((known - skies[:, None]) * is_core).filled(0).clip(0) ** 2 + 1e-30
@@ -101,7 +101,7 @@ class _Stars:
     def _nodes(self, stamps: Stamps, table: np.ndarray, step: float) -> np.ndarray:
         return (stamps.places - self.values.T[1:3, :, None]) / step + len(table) // 2
 
-    def refitted(self, stamps: Stamps, table: np.ndarray, step: float) -> "_Stars":
+    def refitted(self, stamps: Stamps, table: np.ndarray, step: float) -> _Stars:
         """One Gauss-Newton step for each star, and the weights that follow from its residuals."""
         nodes = self._nodes(stamps, table, step)
         shape = ndimage.map_coordinates(table, nodes, mode="nearest")

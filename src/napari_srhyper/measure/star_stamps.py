@@ -42,7 +42,7 @@ class Stamps:
     reach: int
 
     @classmethod
-    def of(cls, patch: Patch, parameters: Parameters) -> "Stamps":
+    def of(cls, patch: Patch, parameters: Parameters) -> Stamps:
         weights = Likelihood(patch, parameters).first_weights
         precisions = weights.precision * ~weights.outliers
         mean = patch.inside(patch.mean(parameters, weights.even * ~weights.outliers)[0])

@@ -32,7 +32,7 @@ class Blocks:
             [aliases.gather(h / grid.factor) for h in optics.bank(grid)], 1, dtype=complex
         )
 
-    def posterior(self, prior: np.ndarray, betas: np.ndarray, exact: bool = True) -> "Posterior":
+    def posterior(self, prior: np.ndarray, betas: np.ndarray, exact: bool = True) -> Posterior:
         """Invert Q (Eq. 15), where `prior` holds the eigenvalues of `alpha C^T C`.
 
         A preconditioner need not be `exact`: it is kept in single precision.
@@ -52,7 +52,7 @@ class Blocks:
         in_parts(invert, chunks, smallest=1 + 2**18 // size**3)
         return Posterior(self.grid, inverse)
 
-    def frame_traces(self, posterior: "Posterior") -> np.ndarray:
+    def frame_traces(self, posterior: Posterior) -> np.ndarray:
         """`tr(Q⁻¹ W_k^T W_k)` for each frame (Eq. 17)."""
         _, rank, size = self.phases.shape
         total = np.zeros((rank, size, rank, size), complex)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from dask.system import CPU_COUNT
@@ -12,8 +12,6 @@ from numba.extending import register_jitable
 
 #: Those that this process may use, under its affinity and any container's limit.
 CORES = CPU_COUNT
-Item = TypeVar("Item")
-T = TypeVar("T")
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": True,
@@ -39,7 +37,7 @@ def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(**_OPTIONS)(function)
 
 
-def on_all_cores(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
+def on_all_cores[Item, T](work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
     """`map(work, items)`. Only about one result for each core waits to be taken."""
     if min(CORES, len(items)) <= 1:
         yield from map(work, items)

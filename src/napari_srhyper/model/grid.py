@@ -68,7 +68,7 @@ class Grid:
         return values.sum(-2) @ self.column_counts / np.prod(self.fine_shape)
 
     @cached_property
-    def aliases(self) -> "Aliases":
+    def aliases(self) -> Aliases:
         return Aliases(self)
 
 

@@ -30,19 +30,19 @@ class Motion:
     certain: bool = False
 
     @classmethod
-    def from_shifts(cls, shifts: np.ndarray, shape: Shape) -> "Motion":
+    def from_shifts(cls, shifts: np.ndarray, shape: Shape) -> Motion:
         """From `(frame, 2)` shifts (dy, dx)."""
         return cls(np.array(shifts, float)[:, :, None], shape)
 
     @classmethod
-    def from_matrices(cls, matrices: np.ndarray, shape: Shape) -> "Motion":
+    def from_matrices(cls, matrices: np.ndarray, shape: Shape) -> Motion:
         """From `(frame, 2 or 3, 3)` affine matrices that take a frame's (y, x, 1) to the grid."""
         corners = np.array([(0, 0), (0, shape[1]), (shape[0], 0), shape], float)
         mapped = corners @ matrices[:, :2, :2].transpose(0, 2, 1) + matrices[:, None, :2, 2]
         return cls.from_points(corners, mapped, shape)
 
     @classmethod
-    def from_points(cls, points: np.ndarray, mapped: np.ndarray, shape: Shape) -> "Motion":
+    def from_points(cls, points: np.ndarray, mapped: np.ndarray, shape: Shape) -> Motion:
         """The simplest motion that takes `(n, 2)` frame `points` to `(frame, n, 2)` `mapped`."""
         moves = mapped - points
         for degree in range(MAX_DEGREE + 1):
@@ -56,7 +56,7 @@ class Motion:
     def __len__(self) -> int:
         return len(self.coefficients)
 
-    def __getitem__(self, frames: slice | np.ndarray | list[int]) -> "Motion":
+    def __getitem__(self, frames: slice | np.ndarray | list[int]) -> Motion:
         return Motion(self.coefficients[frames], self.shape)
 
     @property
@@ -79,7 +79,7 @@ class Motion:
         m = self.linear
         return np.degrees(np.arctan2(m[:, 1, 0] - m[:, 0, 1], m[:, 0, 0] + m[:, 1, 1]))
 
-    def with_terms(self, count: int) -> "Motion":
+    def with_terms(self, count: int) -> Motion:
         """The same motion with at least `count` terms."""
         missing = max(count - self.coefficients.shape[2], 0)
         return Motion(np.pad(self.coefficients, ((0, 0), (0, 0), (0, missing))), self.shape)
@@ -108,7 +108,7 @@ class Motion:
             return points - self.shifts[:, None]
         return self._mapped(points, np.linalg.inv(self.linear))
 
-    def anchored(self, anchor: "Motion", target: "Motion") -> "Motion":
+    def anchored(self, anchor: Motion, target: Motion) -> Motion:
         """On the grid where a frame that now lies at `anchor` lies at `target`."""
         if self.is_translation and anchor.is_translation and target.is_translation:
             return Motion.from_shifts(self.shifts - anchor.shifts + target.shifts, self.shape)

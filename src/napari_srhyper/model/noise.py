@@ -30,7 +30,7 @@ class Noise:
     #: False for frames that were judged already, or whose pattern would pass for outliers.
     has_outliers: bool = True
 
-    def __getitem__(self, frames: np.ndarray) -> "Noise":
+    def __getitem__(self, frames: np.ndarray) -> Noise:
         return replace(
             self, variances=self.variances[frames], outlier_rates=self.outlier_rates[frames]
         )

@@ -26,7 +26,7 @@ class Palette:
     stiffness: np.ndarray
 
     @classmethod
-    def of(cls, covariance: np.ndarray) -> tuple["Palette", float]:
+    def of(cls, covariance: np.ndarray) -> tuple[Palette, float]:
         """From the `(3, 3)` covariance of the colours' Laplacians. Also the first one's alpha."""
         root = np.sqrt(SHARES)
         variances, axes = np.linalg.eigh(covariance * np.outer(root, root))
@@ -36,7 +36,7 @@ class Palette:
         return cls(axes / root[:, None], stiffness), float(1 / variances[0])
 
     @classmethod
-    def usual(cls) -> "Palette":
+    def usual(cls) -> Palette:
         """Where a fit starts: colours whose details correlate by 0.9."""
         return cls.of(0.9 + 0.1 * np.eye(3))[0]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ UPRIGHT_DEGREES = 5
 #: The frames' blurs are approximated to this share of the noise, by at most this many of them.
 BLUR_ERROR, MOST_RANK = 0.15, 7
 PER_FRAME = ("indices", "gains", "offsets", "extra_blur")
-T = TypeVar("T")
 _building = RLock()
 
 
@@ -64,7 +63,7 @@ class Parameters:
         fill_factor: float,
         psfs: tuple[PSF | None, ...],
         motion: Motion,
-    ) -> "Parameters":
+    ) -> Parameters:
         """Frames that differ in nothing but PSF and position."""
         ones, zeros, blur = np.ones(len(indices)), np.zeros(len(indices)), np.zeros((len(psfs), 3))
         return cls(
@@ -74,13 +73,13 @@ class Parameters:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __getitem__(self, kept: np.ndarray) -> "Parameters":
+    def __getitem__(self, kept: np.ndarray) -> Parameters:
         """Only the frames at the positions `kept`."""
         parts = {name: getattr(self, name)[kept] for name in (*PER_FRAME, "motion", "noise")}
         return replace(self, psfs=tuple(self.psfs[k] for k in kept), **parts)
 
     @staticmethod
-    def joined(parts: list["Parameters"]) -> "Parameters":
+    def joined(parts: list[Parameters]) -> Parameters:
         """The frames of all `parts`, which share everything else."""
         first, terms = parts[0], max(p.motion.coefficients.shape[2] for p in parts)
         coefficients = np.concatenate([p.motion.with_terms(terms).coefficients for p in parts])
@@ -132,7 +131,7 @@ class Parameters:
     def blocks(self, grid: Grid, any_phase: bool = False) -> Blocks:
         return Blocks(grid, self.optics, self.motion.shifts, any_phase)
 
-    def shared(self, build: Callable[..., T], *arguments: Hashable) -> T:
+    def shared[T](self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(self, *arguments)`, made once for all tiles."""
         with _building:
             if (key := (build, *arguments)) not in self._shared:

@@ -76,7 +76,7 @@ class AiryPSF(PSF):
     @classmethod
     def from_microscope(
         cls, *, wavelength_nm: float, numerical_aperture: float, pixel_size_um: float
-    ) -> "AiryPSF":
+    ) -> AiryPSF:
         """A widefield objective. The pixel size is measured in the specimen."""
         require_positive(
             wavelength=wavelength_nm, aperture=numerical_aperture, pixel_size=pixel_size_um
@@ -87,7 +87,7 @@ class AiryPSF(PSF):
     @classmethod
     def from_telescope(
         cls, *, wavelength_nm: float, diameter_m: float, pixel_size_arcsec: float
-    ) -> "AiryPSF":
+    ) -> AiryPSF:
         """A diffraction-limited telescope."""
         require_positive(
             wavelength=wavelength_nm, diameter=diameter_m, pixel_size=pixel_size_arcsec

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy import dask.array
 
 from napari_srhyper.data.raw import RawFrames
 from napari_srhyper.measure.resolution import Resolution
@@ -29,7 +30,7 @@ class ColourResult(Result):
     #: Red, green and blue, each in its own pixels' units. They share the coverage and residuals.
     colours: tuple[Result, ...] = ()
 
-    def with_colours(self, colours: Sequence[Result]) -> "ColourResult":
+    def with_colours(self, colours: Sequence[Result]) -> ColourResult:
         grey = {
             name: _luminance([getattr(colour, name) for colour in colours])
             for name in IMAGES
@@ -92,7 +93,5 @@ class ColourAssembly:
 def _luminance(planes: list[Any]) -> Any:
     """Of planes that are on disk, it is worked out when it is read."""
     if not isinstance(planes[0], np.ndarray):
-        import dask.array
-
         planes = [dask.array.from_array(plane, name=False) for plane in planes]
     return sum(share * plane for share, plane in zip(SHARES.tolist(), planes, strict=True))

@@ -1,7 +1,6 @@
 """Deep stacks: a few frames give a draft, and all others stream past it in batches."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +24,6 @@ LUCKY_RUN, FEWEST_LEADERS = 4, 6
 MOST_PSFS = 3
 #: The input pixels on which the frames' sharpness is compared.
 SHARPNESS_CELLS = 128**2
-T = TypeVar("T")
 
 
 def is_deep(start: Parameters) -> bool:
@@ -59,7 +57,7 @@ def leading_frames(
     return chosen, np.outer(blurs - np.median(blurs), (1, 1, 0))
 
 
-def streamed(
+def streamed[T](
     draft: Estimate, parameters: Parameters, work: Callable[[Estimate, np.ndarray], T]
 ) -> Iterator[T]:
     """`work(batch, positions)` for each batch of the frames against the draft, in order."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+lazy import dask.array
 
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.errors import InputError
@@ -101,8 +102,6 @@ def _array(name: str, value: Any) -> Any:
     if not (isinstance(value, np.ndarray) or hasattr(value, "compute")):
         try:
             if hasattr(value, "chunks") and hasattr(value, "shape"):  # zarr or HDF5
-                import dask.array
-
                 return dask.array.from_array(value)
             masked = isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value))
             value = np.ma.stack(value) if masked else np.asarray(value)

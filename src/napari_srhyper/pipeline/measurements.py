@@ -31,6 +31,7 @@ from napari_srhyper.pipeline.groups import calibrate_groups, pointings_of
 from napari_srhyper.pipeline.inputs import Inputs
 from napari_srhyper.pipeline.placing import in_scaled_units
 from napari_srhyper.pipeline.tile import solved
+lazy from napari_srhyper.measure.star_psf import measure_psf
 
 STAR_FRAMES = 10
 #: A given PSF is checked on the fit's sample if its regions are this many input pixels wide, and
@@ -105,8 +106,6 @@ def _regions(found: Calibration, cells: int, side: int | None = None) -> Regions
 
 
 def _from_stars(inputs: Inputs, found: Calibration) -> tuple[PSF | None, str]:
-    from napari_srhyper.measure.star_psf import measure_psf  # its optimiser is slow to import
-
     parameters = _near_reference(found)
     # Frames are blurred relative to the typical one, so that is where the PSF is measured.
     typical = np.argsort(abs(parameters.extra_blur).sum(1))[

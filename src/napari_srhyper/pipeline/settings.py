@@ -1,6 +1,6 @@
 """Every choice that a reconstruction takes, with its default and its check."""
 
-from __future__ import annotations
+from __future__ import annotations  # `io/settings_file.py` reads them as text
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.bayer import MOSAICS, NO_MOSAIC
 
-if TYPE_CHECKING:  # the command line reads the defaults without loading the numerics
+if TYPE_CHECKING:  # not lazy, since a dataclass looks its fields' types up
     import numpy as np
 
     from napari_srhyper.model.motion import Motion

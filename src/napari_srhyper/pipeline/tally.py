@@ -35,7 +35,7 @@ class Tally:
     @classmethod
     def of(
         cls, estimate: Estimate, tile: Tile, rejects: bool, is_movie: bool
-    ) -> tuple["Tally", np.ndarray]:
+    ) -> tuple[Tally, np.ndarray]:
         """Also the `(frame, y, x)` pixels that are rejected."""
         patch, parameters = estimate.patch, estimate.parameters
         rejected = estimate.weights.outliers & rejects
@@ -59,7 +59,7 @@ class Tally:
         )
         return tally, rejected
 
-    def add(self, later: "Tally") -> "Tally":
+    def add(self, later: Tally) -> Tally:
         total = self.coverage + later.coverage
         share = (later.coverage / np.maximum(total, 1)).astype(np.float32)
         for name, new in later.baselines.items():

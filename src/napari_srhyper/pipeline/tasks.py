@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
@@ -15,7 +15,6 @@ from dask.system import CPU_COUNT
 from napari_srhyper.cancel import checkpoint, stop_signal
 from napari_srhyper.pipeline.blas import one_blas_thread
 
-T = TypeVar("T")
 HEARTBEAT_SECONDS = 0.1
 _inside_task = ContextVar("inside_task", default=False)
 
@@ -28,10 +27,10 @@ class Progress:
     fraction: float
 
 
-Steps = Generator[Progress, None, T]
+type Steps[T] = Generator[Progress, None, T]
 
 
-def finish(steps: Steps[T]) -> T:
+def finish[T](steps: Steps[T]) -> T:
     """Run `steps` to the end."""
     while True:
         try:
@@ -40,7 +39,7 @@ def finish(steps: Steps[T]) -> T:
             return stop.value
 
 
-def within(steps: Steps[T], span: tuple[float, float], prefix: str = "") -> Steps[T]:
+def within[T](steps: Steps[T], span: tuple[float, float], prefix: str = "") -> Steps[T]:
     """Run `steps` as the part of a longer run that `span` covers."""
     try:
         while True:
@@ -74,7 +73,7 @@ def run_tasks(
         yield from within(_run_jobs(jobs, receive, message, _active_client()), span)
 
 
-def run_task(work: Callable[[], T], message: str, fraction: float) -> Steps[T]:
+def run_task[T](work: Callable[[], T], message: str, fraction: float) -> Steps[T]:
     """Run one function of no arguments on a thread of this process."""
     if _inside_task.get():
         checkpoint()
@@ -130,5 +129,5 @@ def _compute(task: Any) -> Any:
 def _active_client() -> Any:
     try:
         return sys.modules["distributed"].default_client()
-    except (KeyError, AttributeError, ValueError):  # not imported, half imported, or no client
+    except KeyError, AttributeError, ValueError:  # not imported, half imported, or no client
         return None

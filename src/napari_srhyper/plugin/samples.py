@@ -9,6 +9,7 @@ from napari_srhyper.model.psf import PSF, AiryPSF, GaussianPSF
 from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.plugin.contrast import display_of
 from napari_srhyper.plugin.metadata import SUGGESTED_SETTINGS
+lazy from napari_srhyper.papers import FACTOR, simulate
 
 SIZE, MARGIN = 96, 8  # in camera pixels
 FINE = 12  # scene samples per camera pixel
@@ -18,8 +19,6 @@ READ_NOISE = 2.0
 
 def papers_experiment() -> list[LayerData]:
     """Sixteen out-of-focus sensors on a 4 x 4 grid of sub-pixel positions."""
-    from napari_srhyper.papers import FACTOR, simulate
-
     experiment = simulate(radius=5, snr=30)
     settings = Settings(factor=FACTOR, psf=experiment.psf, shifts="grid")
     return _layer("sensor array", experiment.frames, settings)

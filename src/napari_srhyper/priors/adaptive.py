@@ -81,7 +81,7 @@ class AdaptivePrior:
         scale: float,
         spectrum: np.ndarray,
         weights: np.ndarray,
-    ) -> tuple["AdaptivePrior", np.ndarray]:
+    ) -> tuple[AdaptivePrior, np.ndarray]:
         """The prior and the spectrum to start from, given those under one global smoothness."""
         mean, precision = patch.mean(parameters, weights)
         noise = np.sqrt(parameters.noise.floor / parameters.betas.sum())
@@ -98,7 +98,7 @@ class AdaptivePrior:
         mean: np.ndarray,
         precision: np.ndarray,
         stretch: Stretch | None,
-    ) -> tuple["AdaptivePrior", np.ndarray]:
+    ) -> tuple[AdaptivePrior, np.ndarray]:
         """`after_sar`, given what `Patch.mean` gives."""
         grid = patch.grid
         image, kept = faded(grid.image(spectrum), mean, precision, parameters)
@@ -116,7 +116,7 @@ class AdaptivePrior:
 
     def refitted(
         self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray
-    ) -> "AdaptivePrior":
+    ) -> AdaptivePrior:
         if self.stretch is None:  # the colour prior refits it
             return self
         image = self.patch.grid.image(spectrum)
@@ -131,7 +131,7 @@ class AdaptivePrior:
 
     def refitted_to(
         self, parameters: Parameters, on_scale: Iterable[np.ndarray], weights: np.ndarray
-    ) -> "AdaptivePrior":
+    ) -> AdaptivePrior:
         """`refitted`, given what a `Stretch` makes of the image."""
         factor = parameters.factor
         shares = (parameters.gains**2 / parameters.betas.sum()).astype(np.float32)

@@ -58,13 +58,13 @@ class ColourSarPrior(_ColourPrior):
     adapts: bool = False
 
     @classmethod
-    def of(cls, patch: Patch, parameters: Parameters) -> "ColourSarPrior":
+    def of(cls, patch: Patch, parameters: Parameters) -> ColourSarPrior:
         owns = parameters.shared(of_components)
         return cls(patch, parameters, tuple(SarPrior.of(patch, own) for own in owns))
 
     def refitted(
         self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray
-    ) -> "ColourSarPrior":
+    ) -> ColourSarPrior:
         parts = (
             replace(part, patch=self.patch).refitted(own, spectrum, weights)
             for part, own in zip(self.parts, parameters.shared(of_components), strict=True)
@@ -102,12 +102,12 @@ class ColourAdaptivePrior(_ColourPrior):
         scale: float,
         spectrum: np.ndarray,
         weights: np.ndarray,
-    ) -> tuple["ColourAdaptivePrior", np.ndarray]:
+    ) -> tuple[ColourAdaptivePrior, np.ndarray]:
         """As `AdaptivePrior.after_sar`."""
         palette, (means, precision) = palette_of(parameters), patch.mean(parameters, weights)
         owns, spectra = parameters.shared(of_components), palette.components(spectrum)
         noises = np.sqrt(parameters.noise.floor / parameters.betas.sum() / SHARES)
-        stretches = tuple(map(Stretch, means, noises, [parameters.factor] * 3))
+        stretches = tuple(map(Stretch, means, noises, [parameters.factor] * 3, strict=True))
         starts = [
             AdaptivePrior.starting(patch, own, scale, part, mean, precision, None)
             for own, part, mean in zip(owns, spectra, palette.components(means), strict=True)
@@ -117,7 +117,7 @@ class ColourAdaptivePrior(_ColourPrior):
 
     def refitted(
         self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray
-    ) -> "ColourAdaptivePrior":
+    ) -> ColourAdaptivePrior:
         palette, image = palette_of(parameters), self.patch.grid.image(spectrum)
         each = (stretch(colour) for stretch, colour in zip(self.stretches, image, strict=True))
         stretched, slope, below = map(np.array, zip(*each, strict=True))
@@ -132,7 +132,11 @@ class ColourAdaptivePrior(_ColourPrior):
             )
             for part, own, scaled in zip(self.parts, owns, on_scale, strict=True)
         )
-        floors = tuple(map(parts[0].floor_under, self.stretches, image)) if self.has_floor else ()
+        floors = (
+            tuple(map(parts[0].floor_under, self.stretches, image, strict=True))
+            if self.has_floor
+            else ()
+        )
         return replace(self, parameters=parameters, parts=parts, slope=slope, floors=floors)
 
     def _pull(self, components: np.ndarray, change: np.ndarray | None = None) -> np.ndarray:

@@ -36,7 +36,7 @@ class Sharing:
         spare = np.ones(3)
         for _ in range(ROUNDS):
             left = (SHARES * spare) @ squares
-            own = np.array(list(map(np.interp, left, lefts, taken)))
+            own = np.array(list(map(np.interp, left, lefts, taken, strict=True)))
             spare = np.maximum(1 / (1 + squares @ (own / left)), 1 - MOST_LEVERAGE)
         #: `(component,)`: how many times noisier the frames are for each.
         self.crowding = (1 - own) / left

@@ -25,7 +25,7 @@ class Floor:
     has_moats: bool
 
     @classmethod
-    def under(cls, stretch: Stretch, image: np.ndarray, data: np.ndarray, unit: float) -> "Floor":
+    def under(cls, stretch: Stretch, image: np.ndarray, data: np.ndarray, unit: float) -> Floor:
         """`data * unit` is the `(y, x)` precision that the frames give an output pixel."""
         pixels = np.flatnonzero(image < stretch.floor - DEEP * stretch.span)
         spans, depths = stretch.span.take(pixels), image.take(pixels) - stretch.floor.take(pixels)

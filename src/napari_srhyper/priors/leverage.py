@@ -25,7 +25,7 @@ LOG_STRENGTHS = np.arange(-25, 30 + LOG_STEP, LOG_STEP)
 SAME_SHIFTS, SAME_WEIGHTS = 0.003, 0.02
 
 
-def table_for(parameters: Parameters, response: Response) -> "StrengthTable":
+def table_for(parameters: Parameters, response: Response) -> StrengthTable:
     """The last one that was made if it still serves, as it does in a fit's later rounds."""
     last = parameters.tables.get((response, len(parameters)))
     if last is None or not last.serves(parameters):

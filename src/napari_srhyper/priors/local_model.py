@@ -31,7 +31,7 @@ class LocalModel:
         self.grid, self.data, self.prior = grid, data.astype(np.float32), prior.astype(np.float32)
 
     @classmethod
-    def rounded(cls, grid: Grid, data: np.ndarray, prior: np.ndarray) -> "LocalModel":
+    def rounded(cls, grid: Grid, data: np.ndarray, prior: np.ndarray) -> LocalModel:
         """For the preconditioner. Sharp zeros would give its bands long tails, which reach from
         stars into the stiff sky and stall the solver.
         """

@@ -18,9 +18,7 @@ class Prior(Protocol):
         it gets weights that ignore brightness.
         """
 
-    def refitted(
-        self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray
-    ) -> "Prior":
+    def refitted(self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray) -> Prior:
         """The prior for the next solve, from the last image and the `(frame, y, x)` weights."""
 
     def gradient(self, spectrum: np.ndarray) -> np.ndarray:

@@ -32,12 +32,12 @@ class SarPrior:
     adapts: bool = False
 
     @classmethod
-    def of(cls, patch: Patch, parameters: Parameters) -> "SarPrior":
+    def of(cls, patch: Patch, parameters: Parameters) -> SarPrior:
         return cls(patch, parameters, parameters)
 
     def refitted(
         self, parameters: Parameters, spectrum: np.ndarray, weights: np.ndarray
-    ) -> "SarPrior":
+    ) -> SarPrior:
         inverted = self.inverted if _have_similar_q(parameters, self.inverted) else parameters
         return replace(self, parameters=parameters, inverted=inverted)
 

@@ -56,7 +56,7 @@ def colours_of(stack: Stack) -> tuple[str, ...]:
     if len(set(stated)) == 1:  # a writer's default, which would not tell the channels apart
         stated = (None,) * count
     colours = list(stated)
-    for k, guess in enumerate(map(_customary, names_of(stack), wavelengths_of(stack))):
+    for k, guess in enumerate(map(_customary, names_of(stack), wavelengths_of(stack), strict=True)):
         colours[k] = colours[k] or (None if guess in colours else guess)
     free = (colour for colour in NAMED_COLOURS.values() if colour not in colours)
     return tuple(colour or next(free, WHITE) for colour in colours)

@@ -31,7 +31,7 @@ class Draft:
     seen: np.ndarray
 
     @classmethod
-    def of(cls, result: Result) -> "Draft":
+    def of(cls, result: Result) -> Draft:
         image, factor = np.asarray(result.image, float), result.settings.factor
         image = ((image - image.mean()) / (image.std() or 1)).astype(np.float32)
         # Masked pixels leave small gaps, which the image bridges.

@@ -1,7 +1,5 @@
 """A dask array over files, of which a slice reads only its own crop."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

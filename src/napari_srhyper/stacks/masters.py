@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+lazy from astropy.stats import sigma_clip
 
 from napari_srhyper.cancel import checkpoint
 from napari_srhyper.errors import InputError
@@ -87,7 +88,7 @@ def with_flat(stack: Stack, flats: Stack | None, darks: Stack | None = None) -> 
     notes = _count_note(series[0], "flats")
     offsets = [part.broadcast(None) for part in series]
     if darks is not None:
-        offsets = list(map(_Series.broadcast, series, _master_darks(darks, stack)[1]))
+        offsets = list(map(_Series.broadcast, series, _master_darks(darks, stack)[1], strict=True))
         notes += _time_note(darks, flats, "flats' darks", "flats")
     elif notes:
         notes += ("No dark or bias was subtracted from the flats.",)
@@ -151,8 +152,6 @@ def _combined(series: _Series, dark: np.ndarray, levels: Any = 1) -> np.ndarray:
     indices, shape, y = series.indices, series.shape, series.y_axis
     if len(indices) == 1:
         return np.asarray(((series.exposure(indices[0]) - dark)[None] / levels)[0])
-    from astropy.stats import sigma_clip  # slow to import
-
     master = np.empty(shape, np.float32)
     step = max(BAND_VALUES * shape[y] // (len(indices) * math.prod(shape)), 1)
     for top in range(0, shape[y], step):

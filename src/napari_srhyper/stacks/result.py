@@ -1,7 +1,5 @@
 """What the reconstruction of a whole stack gives back."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +14,7 @@ from napari_srhyper.pipeline.settings import Settings
 from napari_srhyper.stacks.layout import Index, Layout
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy, since a dataclass looks its fields' types up
     from astropy.wcs import WCS
 
 

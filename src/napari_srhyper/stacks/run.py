@@ -30,6 +30,7 @@ from napari_srhyper.stacks.room import require_room
 from napari_srhyper.stacks.stack import Stack
 from napari_srhyper.stacks.steady import steadied
 from napari_srhyper.stacks.windows import Window, as_window
+lazy from napari_srhyper.stacks import sky
 
 
 def reconstruct_stack(
@@ -82,8 +83,6 @@ def _layout_steps(
     stack = layout.stack
     start, sky_start = settings, None
     if stack.has_wcs or stack.grid is not None:
-        from napari_srhyper.stacks import sky  # astropy is slow to import
-
         on_sky = partial(sky.starting_on_sky, layout, settings)
         sky_start = yield from run_task(on_sky, "Reading the WCS", 0)
         layout, start = sky_start.layout, sky_start.settings

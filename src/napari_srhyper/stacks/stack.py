@@ -1,7 +1,5 @@
 """Frames of any dimension, with what is known about them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +12,7 @@ import numpy as np
 from napari_srhyper.errors import InputError
 from napari_srhyper.model.bayer import MOSAICS
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy, since a dataclass looks its fields' types up
     from astropy.wcs import WCS
 
 #: The axis letters, which are tifffile's.

@@ -3,10 +3,10 @@
 from functools import cache
 from typing import Any
 
+lazy import pint
+
 
 @cache
 def unit_registry() -> Any:
     """Our own, since pint's shared one is not safe to load from several threads."""
-    import pint  # slow to import
-
     return pint.UnitRegistry()

@@ -61,7 +61,7 @@ def fixed_pattern(
     bands = np.array([without_pattern(band, pattern) for band in bands]) + pattern
     scene, residuals = np.zeros_like(pattern), bands - pattern
     for _ in range(ALTERNATIONS):
-        views, seen = zip(*map(warped, residuals, affines), strict=True)
+        views, seen = zip(*map(warped, residuals, affines, strict=True), strict=True)
         scene += np.sum(views, 0) / np.maximum(np.sum(seen, 0, np.float32), 1)
         views, seen = zip(*(warped(scene, affine) for affine in undo), strict=True)
         residuals = (bands - pattern - views) * seen

@@ -57,7 +57,7 @@ class Views:
         batch = max(BATCH_PIXELS // (self.frames.shape[0] * self.frames.shape[1]), 1)
         for first in range(0, len(numbers), batch):
             some = numbers[first : first + batch]
-            yield from map(self._view, some, self._pixels(some))
+            yield from map(self._view, some, self._pixels(some), strict=True)
 
     def _view(self, k: int, pixels: np.ndarray) -> View:
         band, motion, by = band_pass(pixels, self.by), self.start[[k]], self.by
@@ -70,7 +70,7 @@ class Views:
     def _pixels(self, numbers: list[int]) -> list[np.ndarray]:
         corners = np.zeros((len(numbers), 2), int)
         crop = self.frames.read(self.indices[numbers], corners, self.frames.shape)
-        return list(map(filled, crop.values, crop.valid))
+        return list(map(filled, crop.values, crop.valid, strict=True))
 
     def motion(self, affines: dict[int, np.ndarray], anchor: int) -> Motion:
         """From maps of a template to some views. The `anchor` and the others stay as given."""

@@ -13,6 +13,7 @@ from napari_srhyper.plugin.dock.controls import Choice, File, Form, button, colu
 from napari_srhyper.plugin.dock.request_form import RequestForm
 from napari_srhyper.plugin.dock.status import Status
 from napari_srhyper.plugin.metadata import OPENED
+lazy from napari_srhyper.io.batch import Batch
 
 RESULTS = "super-resolved"
 FORMATS = {
@@ -45,8 +46,6 @@ class BatchPanel(QWidget):
         column(form, self.run, on=self)
 
     def _request_batch(self) -> None:
-        from napari_srhyper.io.batch import Batch  # loads the numerics
-
         paths = [self.source.value] if self.source.line_edit.value.strip() else self._opened()
         beside = paths[0] if is_folder(paths[0]) else paths[0].parent
         # A plain name is a folder beside the frames.

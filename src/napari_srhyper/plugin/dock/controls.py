@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, FileEdit, LineEdit
@@ -21,8 +21,6 @@ from qtpy.QtWidgets import (
 )
 
 from napari_srhyper.errors import InputError
-
-Box = TypeVar("Box", QHBoxLayout, QVBoxLayout)
 
 
 def _always() -> bool:
@@ -88,7 +86,7 @@ class Choice(ComboBox):
         )
 
     @classmethod
-    def of(cls, *texts: str) -> "Choice":
+    def of(cls, *texts: str) -> Choice:
         return cls((text, text) for text in texts)
 
     def offer(self, entries: Iterable[tuple[str, Any]], choose: Any = None) -> None:
@@ -213,7 +211,7 @@ def column(*parts: Any, on: QWidget | None = None, margin: int = 0) -> QWidget:
     return holder
 
 
-def _filled(layout: Box, parts: Iterable[Any]) -> Box:
+def _filled[Box: (QHBoxLayout, QVBoxLayout)](layout: Box, parts: Iterable[Any]) -> Box:
     layout.setSpacing(5)
     for part in parts:
         if isinstance(part, QLayout):

@@ -13,6 +13,7 @@ from napari_srhyper.plugin.dock.controls import Choice, File, Form, Number
 from napari_srhyper.plugin.dock.psf_form import LOADED
 from napari_srhyper.stacks.stack import NORTH, Stack
 from napari_srhyper.stacks.windows import Window, as_window, window_of
+lazy from napari_srhyper.io.shift_file import load_shifts
 
 ESTIMATE, NO_WCS = "Estimate them", "Estimate, ignoring the WCS"
 TABLE, REGULAR = "From a CSV file", "Regular grid (the papers)"
@@ -168,8 +169,6 @@ class MotionForm(Form):
 
     def get(self) -> Any:
         if self.shifts.value == TABLE:
-            from napari_srhyper.io.shift_file import load_shifts
-
             return load_shifts(self.file.get(), self.frames)
         return {REGULAR: "grid", LOADED: self._loaded}.get(self.shifts.value)
 

@@ -17,6 +17,8 @@ from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.stacks.channels import names_of, wavelengths_of
 from napari_srhyper.stacks.optics import MicroscopePSF
 from napari_srhyper.stacks.stack import NO_UNIT, Stack
+lazy from napari_srhyper.io.psf_file import read_psf
+lazy from napari_srhyper.model.sampled_psf import SampledPSF
 
 NONE, MICROSCOPE, TELESCOPE = (
     "None (sensor pixel only)",
@@ -140,8 +142,6 @@ class PsfForm(Form):
                 pixel_size_arcsec=self.arcseconds.get(),
             )
         if kind == FILE:
-            from napari_srhyper.io.psf_file import read_psf
-
             options = {
                 "pixel_size": self.sampling.get(),
                 "includes_pixel": self.includes_pixel.value,
@@ -170,8 +170,6 @@ class PsfForm(Form):
             ) from error
 
     def _from_layer(self, layer: Image | None) -> Any:
-        from napari_srhyper.model.sampled_psf import SampledPSF
-
         if layer is None or layer.rgb:
             raise InputError("Open a grey image of the PSF, and choose it as the 'PSF layer'.")
         if (size := self.sampling.get()) is None:

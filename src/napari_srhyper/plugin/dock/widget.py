@@ -1,10 +1,8 @@
 """The "Super-resolution" dock."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
@@ -25,9 +23,7 @@ from napari_srhyper.plugin.layers.in_view import at_position_in_view
 from napari_srhyper.plugin.layers.preview import Region
 from napari_srhyper.plugin.layers.publish import publish, show_part
 from napari_srhyper.plugin.layers.request import Request, Run
-
-if TYPE_CHECKING:
-    from napari_srhyper.plugin.dock.result_panel import ResultPanel
+lazy from napari_srhyper.plugin.dock.result_panel import ResultPanel
 
 #: Room for the widest row and the scroll bar.
 WIDTH = 400
@@ -104,8 +100,6 @@ class SuperResolutionWidget(QScrollArea):
     @cached_property
     def results(self) -> ResultPanel:
         """Built on first use, so that the dock opens without the plotting library."""
-        from napari_srhyper.plugin.dock.result_panel import ResultPanel
-
         panel = ResultPanel(self.viewer, self.status)
         panel.rerun_wanted.connect(self.status.guard(self._rerun))
         panel.settings_wanted.connect(

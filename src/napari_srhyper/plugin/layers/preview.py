@@ -20,6 +20,8 @@ from napari_srhyper.plugin.layers import geometry
 from napari_srhyper.plugin.layers.drawing import last_drawn
 from napari_srhyper.stacks.layout import Layout
 from napari_srhyper.stacks.stack import COMPANIONS, Stack
+lazy from napari_srhyper.stacks.colour import find_mosaic
+lazy from napari_srhyper.stacks.plane_settings import for_window
 
 #: Of the current view, only the middle is previewed, so that it stays quick.
 VIEW_SIDE = 128
@@ -64,7 +66,7 @@ def _bounds(corners: np.ndarray, layer: Image, viewer: ViewerModel, what: str) -
 
 
 def _region(low: np.ndarray, high: np.ndarray, layer: Image, viewer: ViewerModel) -> Region:
-    rows, columns = map(slice, low.tolist(), high.tolist())
+    rows, columns = map(slice, low.tolist(), high.tolist(), strict=True)
     return Region(rows, columns, geometry.current_plane(layer, viewer))
 
 
@@ -72,9 +74,6 @@ def cropped(
     stack: Stack, choices: SavedSettings, region: Region
 ) -> tuple[Stack, SavedSettings, tuple[int, ...]]:
     """The region's plane and window, the settings for it, and where it starts on each axis."""
-    from napari_srhyper.stacks.colour import find_mosaic
-    from napari_srhyper.stacks.plane_settings import for_window
-
     layout = Layout(stack, stack.find_frame_axis(choices.frame_axis), choices.window)
     # A crop may show too little of the mosaic, and would guess at red and blue differently.
     mosaic, notes = find_mosaic(layout, choices.settings)

@@ -1,7 +1,5 @@
 """All that one run needs, taken from the viewer at the moment of the click."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -20,8 +18,9 @@ from napari_srhyper.plugin.layers.sources import Source
 from napari_srhyper.plugin.metadata import OPENED
 from napari_srhyper.stacks.layout import Index
 from napari_srhyper.stacks.stack import Stack
+lazy from napari_srhyper.stacks.run import stack_steps
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not lazy, since a dataclass looks its fields' types up
     from napari_srhyper.stacks.result import StackResult
 
 
@@ -82,8 +81,6 @@ class Request:
 
     def steps(self) -> Steps[Run]:
         stack, choices, start = yield from run_task(self._prepare, "Loading", 0)
-        from napari_srhyper.stacks.run import stack_steps
-
         result = yield from stack_steps(
             stack, choices.settings, frame_axis=choices.frame_axis, window=choices.window
         )

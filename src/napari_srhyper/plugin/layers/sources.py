@@ -35,7 +35,7 @@ class Source:
         more = len(self.layers) - 1
         return str(self.layers[0].name) + (f" and {more} more" if more else "")
 
-    def among(self, present: Container[Layer], set_aside: Container[Layer]) -> "Source | None":
+    def among(self, present: Container[Layer], set_aside: Container[Layer]) -> Source | None:
         """This source without the layers that were removed, or chosen as a dark, flat or PSF."""
         left = [layer for layer in self.layers if layer in present]
         left = [layer for layer in left if not (self.is_frames and layer in set_aside)]
