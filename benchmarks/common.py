@@ -83,7 +83,7 @@ def bent_dither(size):
 def raw_frames(count, shape):
     """A greenish `large_burst` under an RGGB mosaic."""
     tints = np.take([0.6, 1, 0.4], filters("RGGB", shape))
-    return (2000 + 50 * tints * large_burst(2, count, shape).frames).astype("u2")
+    return (10_000 + 50 * tints * large_burst(2, count, shape).frames).astype("u2")
 
 
 def rippled(frames):
