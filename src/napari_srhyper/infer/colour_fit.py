@@ -1,4 +1,4 @@
-"""What only raw colour frames need fitted: how the colours vary together, and their levels."""
+"""What only raw colour frames need fitted: how the colours vary together."""
 
 import numpy as np
 

@@ -19,7 +19,7 @@ from napari_srhyper.data.filters import filled, high_pass, robust_sigma
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.sensor import SensorPattern
 from napari_srhyper.infer.pattern_evidence import EXPLAINED, SensorSums
-from napari_srhyper.model.grid import Grid, grid_of
+from napari_srhyper.model.grid import Grid, grid_of, laplacian_response
 from napari_srhyper.model.motion import lattice
 from napari_srhyper.model.parameters import Parameters
 
@@ -154,7 +154,7 @@ def _coherence(parameters: Parameters, grid: Grid) -> np.ndarray:
 def _information(parameters: Parameters, grid: Grid) -> np.ndarray:
     """`I / sum(beta)` on the half spectrum of the sensor's `grid`."""
     fy, fx, factor = grid.fy, grid.fx, parameters.factor
-    bend = 1 - (np.cos(2 * np.pi * fy[:, None] / factor) + np.cos(2 * np.pi * fx / factor)) / 2
+    bend = laplacian_response(fy[:, None] / factor, fx / factor)
     data = parameters.betas.sum() * abs(parameters.optics.transfer(0, fy, fx) / factor) ** 2
     followed = data / (data + parameters.alpha * bend**2)
     return np.maximum(1 - _coherence(parameters, grid) * followed, 0).astype(np.float32)

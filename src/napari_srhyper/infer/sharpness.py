@@ -6,6 +6,7 @@ from scipy import fft
 from napari_srhyper.data.filters import MAD_TO_SIGMA, binned, filled, high_pass, spaced
 from napari_srhyper.data.frames import Frames
 from napari_srhyper.data.patch import Patch, Regions
+from napari_srhyper.model.grid import laplacian_response
 from napari_srhyper.model.parameters import Parameters
 
 #: Rings of frequency up to half a cycle per pixel. The corners beyond them show the noise.
@@ -46,7 +47,7 @@ def _ring_powers(frames: Frames, some: Parameters, regions: Regions) -> np.ndarr
     taper = np.outer(*(np.hanning(n + 2)[1:-1] for n in shape)).astype(np.float32)
     powers = (abs(fft.rfft2(high_pass(values) * taper)) ** 2).sum(0)
     fy, fx = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
-    powers /= (1 - (np.cos(2 * np.pi * fy) + np.cos(2 * np.pi * fx)) / 2) ** 2 + 1e-9
+    powers /= laplacian_response(fy, fx) ** 2 + 1e-9
     rings = np.minimum(np.hypot(fy, fx) * 2 * RINGS, RINGS).astype(int) + (RINGS + 1) * (fy < 0)
     members = rings.ravel() == np.arange(2 * RINGS + 2)[:, None]
     means = powers.reshape(len(some), -1) @ (members / np.maximum(members.sum(1), 1)[:, None]).T

@@ -5,13 +5,13 @@ import numpy as np
 from napari_srhyper.model.compiled import kernel, subroutine
 
 
-def g_sum(values: np.ndarray, counted: np.ndarray, offsets: np.ndarray, factor: int) -> np.ndarray:
+def g_sum(values: np.ndarray, counted: np.ndarray, moves: np.ndarray, factor: int) -> np.ndarray:
     """Average `(frame, y, x)` values where several land, and fill empty phases from neighbours.
 
-    `offsets` is `(frame, 2)` or `(frame, 2, y, x)`. The borders are periodic. The result is NaN
+    `moves` is `(frame, 2)` or `(frame, 2, y, x)`. The borders are periodic. The result is NaN
     where nothing is within an input pixel.
     """
-    steps = np.floor(offsets * factor + 0.5).astype(np.int32)
+    steps = np.floor(moves * factor + 0.5).astype(np.int32)
     image = np.empty((values.shape[1] * factor, values.shape[2] * factor), np.float32)
     steps = steps[:, :, None, None] if steps.ndim == 2 else steps
     _place(values, counted, steps, factor, image, np.float32(np.nan))

@@ -40,7 +40,7 @@ def measure_resolution(
         patch = Patch(frames, half, regions)
         estimate = restore(patch, half, None)
         images.append(patch.split(patch.inside(patch.grid.image(estimate.grey_spectrum))))
-        means.append(patch.split(_aligned_mean(estimate)))
+        means.append(patch.split(_interpolated_mean(estimate)))
     per_cycle = min(RINGS_PER_CYCLE, max(min(regions.shape) // 2, 2))
     frequencies, ours, chance = _correlation(images, parameters.factor, per_cycle, pattern)
     _, theirs, _ = _correlation(means, 1, per_cycle, pattern)
@@ -56,7 +56,7 @@ def measure_resolution(
     )
 
 
-def _aligned_mean(estimate: Estimate) -> np.ndarray:
+def _interpolated_mean(estimate: Estimate) -> np.ndarray:
     """The frames, interpolated onto one grid of their own pixel size and averaged."""
     patch, moves = estimate.patch, estimate.camera.displacements
     counted = patch.valid & ~estimate.weights.outliers

@@ -8,6 +8,7 @@ extrapolation, so it uses a more cautious scene than the image does: one whose p
 import numpy as np
 
 from napari_srhyper.infer.estimate import Estimate
+from napari_srhyper.model.grid import laplacian_response
 from napari_srhyper.model.stencils import smoothed
 from napari_srhyper.priors.adaptive import AdaptivePrior
 from napari_srhyper.priors.leverage import StrengthTable
@@ -36,7 +37,10 @@ class Errors:
         adapted = estimate.prior.refitted(parameters, estimate.spectrum, estimate.diagonal)
         assert isinstance(adapted, AdaptivePrior)
         dof, prior = np.maximum(adapted.dof, least), grid.laplacian + 1e-12
-        data, table = parameters.data_spectrum(grid), parameters.shared(StrengthTable, _response)
+        data, table = (
+            parameters.data_spectrum(grid),
+            parameters.shared(StrengthTable, laplacian_response),
+        )
         # Aliases that the shifts cannot tell apart add to each other's error.
         if parameters.motion.is_translation:
             typical = table.strength_for(np.percentile(dof, 90)) * prior
@@ -67,7 +71,3 @@ class Errors:
         white = rng.standard_normal(self.variances.shape, np.float32)
         spectra = self.grid.spectrum(white * np.sqrt(self.variances))
         return self.grid.image((spectra * self.bands).sum(0))
-
-
-def _response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:
-    return 1 - (np.cos(2 * np.pi * cycles_y) + np.cos(2 * np.pi * cycles_x)) / 2

@@ -36,8 +36,7 @@ class Grid:
     @cached_property
     def laplacian(self) -> np.ndarray:
         """The eigenvalues of C, the papers' lambda_ij with phi = 1/4."""
-        turn = 2 * np.pi / self.factor
-        return 1 - (np.cos(turn * self.fy)[:, None] + np.cos(turn * self.fx)) / 2
+        return laplacian_response(self.fy[:, None] / self.factor, self.fx / self.factor)
 
     @cached_property
     def roughness(self) -> np.ndarray:
@@ -76,6 +75,11 @@ class Grid:
 def grid_of(shape: tuple[int, int], factor: int) -> Grid:
     """A shared grid, so that tiles of one size build its tables once."""
     return Grid(shape, factor)
+
+
+def laplacian_response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:
+    """The transfer function of the papers' C, at cycles per pixel."""
+    return 1 - (np.cos(2 * np.pi * cycles_y) + np.cos(2 * np.pi * cycles_x)) / 2
 
 
 def mirror_counts(length: int) -> np.ndarray:

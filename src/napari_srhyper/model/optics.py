@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.grid import Grid, laplacian_response
 from napari_srhyper.model.psf import PSF
 
 #: A frame that is sharper than the typical one may pass at most e to this power times as much,
@@ -77,7 +77,7 @@ class Optics:
             return np.array([0]), np.ones((len(self.psfs), 1))
         f = (np.arange(-12, 12) + 0.5) / 24
         # Under the SAR prior the scene's amplitude is one over the Laplacian's.
-        amplitude = 1 / (1 - (np.cos(2 * np.pi * f[:, None]) + np.cos(2 * np.pi * f[12:])) / 2)
+        amplitude = 1 / laplacian_response(f[:, None], f[12:])
         f = f * self.factor
         table = np.array([self.transfer(k, f, f[12:]) for k in range(len(self.psfs))]) * amplitude
         table = np.hstack([part.reshape(len(table), -1) for part in (table.real, table.imag)]).T

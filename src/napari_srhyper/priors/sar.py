@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_srhyper.data.patch import Patch, per_frame
 from napari_srhyper.model.blocks import Posterior
-from napari_srhyper.model.grid import Grid
+from napari_srhyper.model.grid import Grid, laplacian_response
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.leverage import StrengthTable, table_for
 
@@ -89,7 +89,7 @@ def with_spare_data(parameters: Parameters) -> Parameters:
 
 
 def _response(cycles_y: np.ndarray, cycles_x: np.ndarray) -> np.ndarray:
-    return (1 - (np.cos(2 * np.pi * cycles_y) + np.cos(2 * np.pi * cycles_x)) / 2) ** 2
+    return laplacian_response(cycles_y, cycles_x) ** 2
 
 
 def _periodic_posterior(parameters: Parameters, grid: Grid) -> Posterior:
