@@ -72,7 +72,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 def error_of(output: Path, scene: np.ndarray) -> float:
     """The RMS error of the result's last corner, in counts."""
     image, truth = sr.read(output).data, binned(scene, FINE // 2)
-    image = image if image.ndim == 2 else image[..., 1]  # green
+    image = image if image.ndim == 2 else image[1]  # green
     corner = slice(len(image) - 400, len(image) - 16)
     places = np.arange(len(image))[corner] % len(truth)
     return float(

@@ -10,9 +10,11 @@ from napari_srhyper.infer.estimate import Estimate, step, step_with_backgrounds
 from napari_srhyper.infer.flow_fit import first_flow, with_refitted_flow
 from napari_srhyper.model.parameters import Parameters
 from napari_srhyper.priors.adaptive import AdaptivePrior
+from napari_srhyper.priors.colour import ColourAdaptivePrior
+from napari_srhyper.priors.floor import needs_floor
 from napari_srhyper.priors.sar import with_spare_data
 
-#: Every tile takes the same number, so that all end alike; or one more, to fill deep moats.
+#: Every tile takes the same number, so that all end alike; or one more, if it holds bright points.
 ADAPTIVE_ROUNDS = 3
 #: Under the papers' prior, solves go on only while they bring new outliers to light, whose mark
 #: on the image stands this many standard deviations high.
@@ -50,16 +52,22 @@ def restore(
         if not _has_marred(estimate, known):
             break
     if adaptive_scale is not None:
-        estimate = estimate.adapting(adaptive_scale)
-        for number in range(rounds):
-            if number == 1:  # the first round has removed most rings of the papers' prior
-                estimate = estimate.with_floor()
-                if parameters.has_flow:
-                    estimate = with_refitted_flow(estimate, keeps_power=True)
-            estimate = step_with_backgrounds(estimate, is_interim=number + 1 < rounds)
-        prior = estimate.prior
-        if isinstance(prior, AdaptivePrior) and prior.floor and prior.floor.has_moats:
-            estimate = step_with_backgrounds(estimate)
+        estimate = _adapted(estimate.adapting(adaptive_scale), rounds)
+    return estimate
+
+
+def _adapted(estimate: Estimate, rounds: int) -> Estimate:
+    """The adaptive rounds. The first removes most rings of the papers' prior by itself."""
+    estimate = step_with_backgrounds(estimate, is_interim=rounds > 1)
+    if rounds == 1:
+        return estimate
+    assert isinstance(estimate.prior, AdaptivePrior | ColourAdaptivePrior)
+    if has_points := needs_floor(estimate.prior.slope):
+        estimate = estimate.with_floor()
+    if estimate.parameters.has_flow:
+        estimate = with_refitted_flow(estimate, keeps_power=True)
+    for number in range(2, rounds + has_points + 1):
+        estimate = step_with_backgrounds(estimate, is_interim=number < rounds)
     return estimate
 
 

@@ -8,12 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_srhyper.priors.stretch import Stretch
+from napari_srhyper.priors.stretch import POWER, Stretch
 
 #: In spans. Shallower dips come and go from round to round, and would only unsettle the image.
 DEEP = 0.5
-#: A dip of this many spans is a star's moat. Photographs seldom have one.
-MOAT = 4.0
+#: Sources that stand this many spans above the sky get moats. The edges in a photograph do not.
+TOWERING = 100
+
+
+def needs_floor(slope: np.ndarray) -> bool:
+    """From the slope of a `Stretch` at each pixel of the image."""
+    return bool(slope.min() < TOWERING ** (POWER - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,6 @@ class Floor:
     pixels: np.ndarray
     weights: np.ndarray
     depths: np.ndarray
-    has_moats: bool
 
     @classmethod
     def under(cls, stretch: Stretch, image: np.ndarray, data: np.ndarray, unit: float) -> Floor:
@@ -31,7 +35,7 @@ class Floor:
         spans, depths = stretch.span.take(pixels), image.take(pixels) - stretch.floor.take(pixels)
         # With more weight than the data have, the solver would stall.
         weights = np.minimum(spans**-2, unit * data.take(pixels))
-        return cls(pixels, weights, depths, bool((depths < -MOAT * spans).any()))
+        return cls(pixels, weights, depths)
 
     def add_force(self, force: np.ndarray, change: np.ndarray | None) -> None:
         """Half the Hessian of the energy times a `change`; or without one, half its gradient."""
