@@ -25,8 +25,9 @@ from napari_srhyper.priors.sar import sar_leverage
 from napari_srhyper.priors.smooth_start import faded
 from napari_srhyper.priors.stretch import Stretch
 
-#: The chi-square that a step must gain, for each of the image's degrees of freedom.
-TOLERANCE = 0.025
+#: The chi-square that a step must gain, for each of the image's degrees of freedom. Bright
+#: points have few of those but most of the error, so with them it is the second.
+TOLERANCE, POINT_TOLERANCE = 0.025, 0.004
 #: The prior is of fourth order at fine scales and of second order at coarse ones; see `bends`.
 SOFTNESS = 0.1
 #: Gaussian windows, in output pixels at factor 2: for strength, direction and surroundings.
@@ -192,7 +193,8 @@ class AdaptivePrior:
         return _table(self.parameters).leverage(np.exp(logs))
 
     def tolerance(self) -> float:
-        return TOLERANCE * float(self.patch.inside(self.dof).sum())
+        tolerance = POINT_TOLERANCE if self.has_floor else TOLERANCE
+        return tolerance * float(self.patch.inside(self.dof).sum())
 
 
 def _table(parameters: Parameters) -> StrengthTable:
